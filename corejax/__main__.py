@@ -1,0 +1,5 @@
+"""`python -m corejax`."""
+
+from corejax.cli import main
+
+main()

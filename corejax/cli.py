@@ -1,0 +1,93 @@
+"""The command line. Each command calls the function of the same name in `corejax`."""
+
+import argparse
+import dataclasses
+import sys
+from typing import Any
+
+import corejax
+from corejax import settings
+
+
+class _Pairs(argparse.Action):
+    """Collects NAME=VALUE options in a dict. A group that is named twice gets both lists of classes."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, text: Any, option: str | None = None) -> None:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not (name and value):
+            parser.error(f"{option} takes {self.metavar}")
+        pairs = vars(namespace).setdefault(self.dest, {})
+        pairs[name] = [*pairs.get(name, []), value] if self.dest == "groups" else value
+
+
+_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "folder": {"metavar": "DIR", "help": "the run folder"},
+    "sections": {"metavar": "SECTIONS", "help": "table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m]"},
+    "--out": {"metavar": "DIR", "required": True, "help": "the run folder to write"},
+    "--labels": {"metavar": "LABELS", "help": "table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's last)"},
+    "--expert": {"metavar": "TABLE", "help": "an expert's intervals, with percentages or classes, to compare with"},
+    "--group": {"dest": "groups", "action": _Pairs, "metavar": "NAME=CLASS,CLASS", "help": "a group of classes to log; may be repeated"},
+    "--column": {"dest": "columns", "action": _Pairs, "metavar": "NAME=HEADING", "help": 'which column is meant, as in "top=Top Depth [m]"; may be repeated'},
+    "--hole": {"help": "the hole of a table that has no hole column"},
+    "--append": {"action": "store_true", "help": "keep the sections that the run holds and the table does not list"},
+    "--retrain": {"action": "store_true", "help": "train anew if sections were added since the encoder was trained"},
+    "--redo": {"action": "store_true", "help": "classify even if nothing changed, in place of a fine-tuned result"},
+    "--length-m": {"type": float, "help": "length of the generated hole"},
+    "--px-per-mm": {"type": float, "help": "resolution of the generated scans"},
+}  # fmt: skip
+
+_CHAIN = [settings.IngestSettings, settings.PretrainSettings, settings.ClassifySettings, settings.LogSettings]
+_COMMANDS: dict[str, tuple[str, str, list[Any]]] = {  # name: help, arguments, settings
+    "demo": ("generate a hole and run the whole chain on it, offline", "--out --length-m --px-per-mm", _CHAIN),
+    "run": ("ingest, pretrain, classify, log and report", "sections --labels --out --expert --group --column --hole --append --retrain", _CHAIN),
+    "ingest": ("cut scans into patches", "sections --out --append --column", [settings.IngestSettings]),
+    "pretrain": ("train an encoder without labels", "folder --retrain", [settings.PretrainSettings]),
+    "classify": ("give every patch a class, from a few labels", "folder --labels --column --hole --redo", [settings.ClassifySettings]),
+    "finetune": ("train a ResNet on the SVM's classes", "folder", [settings.FinetuneSettings]),
+    "log": ("write the downhole log, intervals and LAS", "folder --expert --group --column --hole", [settings.LogSettings]),
+    "report": ("write one page that shows it all", "folder", []),
+    "predict": ("apply a trained run to new sections", "folder sections --out --column", []),
+}  # fmt: skip
+
+
+def add_settings(parser: argparse.ArgumentParser, classes: list[type[settings.Settings]]) -> None:
+    """An option for each field of these settings."""
+    seen = set()
+    for kind in classes:
+        group = parser.add_argument_group(kind.__name__.removesuffix("Settings").lower() + " options")
+        for field in dataclasses.fields(kind):
+            if field.name in seen:
+                continue
+            seen.add(field.name)
+            value_type, choices = settings.value_type(field), field.metadata["choices"]
+            form: dict[str, Any] = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+            if value_type is not bool:
+                form = {"type": value_type, "metavar": "|".join(choices) or {int: "N", float: "X", str: "TEXT"}[value_type]}
+            default = "" if field.default is None or value_type is bool else f" (default: {field.default})"
+            group.add_argument(settings.flag(field.name), help=field.metadata["help"] + default, default=argparse.SUPPRESS, **form)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="corejax", description="Core scans and a few labels to a downhole log.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, (summary, arguments, classes) in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        command.set_defaults(function=name)
+        for argument in arguments.split():
+            command.add_argument(argument, **_ARGUMENTS[argument])
+        add_settings(command, classes)
+    return parser
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command. A failure that the user can mend is shown without a traceback."""
+    options = vars(_parser().parse_args(arguments))
+    try:
+        getattr(corejax, options.pop("function"))(**options)
+    except corejax.CorejaxError as error:
+        sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))
+    except OSError as error:
+        sys.exit(f"error: {error}; mend that and run the command again")
+    except KeyboardInterrupt:
+        print("stopped; run the same command again to go on", file=sys.stderr)
+        sys.exit(130)

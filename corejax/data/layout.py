@@ -1,0 +1,142 @@
+"""Where patches lie: along cored holes, or anywhere in a survey."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+_FAR = 1000.0  # patch widths between two stretches of core
+_HOLES_APART_M = 1e6
+_LONGEST_BLOCK_M = 3.0
+
+
+@dataclass(frozen=True)
+class CoreLayout:
+    """The patches of core sections."""
+
+    sections: pd.DataFrame  # the store's record of each section
+    cells: np.ndarray  # int32 [N, 2]: each patch's row and column in its section
+    patch_mm: float
+
+    @cached_property
+    def section_ids(self) -> np.ndarray:
+        """[N]: each patch's row in `sections`."""
+        return np.repeat(np.arange(len(self.sections)), self.sections.patches)
+
+    def _of_section(self, column: str) -> np.ndarray:
+        return self.sections[column].to_numpy()[self.section_ids]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """hole, section, depth_m and x_mm of each patch's centre. x_mm refers to the scan before it was rolled."""
+        row, column = self.cells.T
+        span_mm = self._of_section("span_mm")
+        across_mm = ((column + 0.5) * span_mm / self._of_section("columns") + self._of_section("roll_mm")) % span_mm
+        return pd.DataFrame({
+            "hole": pd.Categorical(self.sections.hole, self.sections.hole.unique())[self.section_ids],
+            "section": pd.Categorical(self.sections.section)[self.section_ids],
+            "depth_m": (self._of_section("top_m") + (row + 0.5) * self.patch_mm / 1000).round(6),
+            "x_mm": (self._of_section("left_mm") + across_mm).round(3),
+        })  # fmt: skip
+
+    def extents_m(self) -> tuple[np.ndarray, np.ndarray]:
+        """The top and bottom that each patch stands for. A section's last row stands for the sliver below it too."""
+        depth_m, half_m = self.table.depth_m.to_numpy(), self.patch_mm / 2000
+        is_last = self.cells[:, 0] == self._of_section("rows") - 1
+        return depth_m - half_m, np.where(is_last, self._of_section("bottom_m"), depth_m + half_m)
+
+    @cached_property
+    def stretches(self) -> np.ndarray:
+        """[N]: a number for each unbroken stretch of core. A new hole, a gap or an overlap starts another."""
+        ordered = self.sections.sort_values(["hole", "top_m", "bottom_m"])
+        gap_mm = (ordered.top_m - ordered.bottom_m.shift()).abs() * 1000
+        joined = (ordered.hole == ordered.hole.shift()) & (gap_mm <= self.patch_mm / 10)
+        return (~joined).cumsum().sort_index().to_numpy()[self.section_ids]
+
+    def positions(self, depth_weight: float = 1.0) -> np.ndarray:
+        """float64 [N, 4] in patch widths, such that plain distance respects the wrap of a cylinder, gaps and holes."""
+        columns, column, cylinder = self._of_section("columns"), self.cells[:, 1], self._of_section("cylinder")
+        angle, radius = 2 * np.pi * (column + 0.5) / columns, 0.5 / np.sin(np.pi / np.maximum(columns, 2))
+        down = self.table.depth_m * 1000 / self.patch_mm
+        return np.column_stack([
+            np.where(cylinder, radius * np.cos(angle), column - (columns - 1) / 2),
+            np.where(cylinder, radius * np.sin(angle), 0),
+            (down - down.groupby(self.stretches).transform("min")) * np.sqrt(depth_weight),
+            self.stretches * _FAR,
+        ])  # fmt: skip
+
+    @property
+    def sites_m(self) -> np.ndarray:
+        """[N, 2]: the coordinates along which held-out blocks are cut."""
+        return np.column_stack([self.table.hole.cat.codes.to_numpy() * _HOLES_APART_M, self.table.depth_m])
+
+    @property
+    def spacing_m(self) -> float:
+        """The distance between adjacent patches."""
+        return self.patch_mm / 1000
+
+    def default_block_m(self) -> float:
+        """A tenth of the core's length, but at most 3 m."""
+        return round(min(float((self.sections.bottom_m - self.sections.top_m).sum()) / 10, _LONGEST_BLOCK_M), 4)
+
+    def patches_at(self, hole: np.ndarray, depth_m: np.ndarray, x_mm: np.ndarray) -> np.ndarray:
+        """The patch under each point: its id, -1 off the core, or -2 where the core has no picture."""
+        found = np.full(len(hole), -1)
+        starts = self.sections.patches.cumsum() - self.sections.patches
+        order = np.argsort(depth_m)
+        ordered_m = depth_m[order]
+        for section, start in zip(self.sections.itertuples(), starts, strict=True):
+            points = order[slice(*np.searchsorted(ordered_m, [section.top_m, section.bottom_m]))]
+            inside = (hole[points] == section.hole) & (x_mm[points] >= 0) & (x_mm[points] <= section.width_mm + 0.1)
+            points = points[inside & (found[points] < 0)]
+            if not (len(points) and section.rows):
+                continue
+            grid = np.full((section.rows, section.columns), -2)
+            grid[tuple(self.cells[start : start + section.patches].T)] = start + np.arange(section.patches)
+            across_mm = x_mm[points] - section.left_mm - section.roll_mm
+            across_mm = across_mm % section.span_mm if section.cylinder else across_mm
+            row = ((depth_m[points] - section.top_m) * 1000 / self.patch_mm + 1e-6).astype(int)
+            column = (across_mm / section.span_mm * section.columns + 1e-6).astype(int)
+            found[points] = grid[row.clip(0, section.rows - 1), column.clip(0, section.columns - 1)]
+        return found
+
+
+@dataclass(frozen=True)
+class SurveyLayout:
+    """Located images, one patch each."""
+
+    images: pd.DataFrame  # the store's record of each image
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """image, x_m, y_m and z_m of each patch."""
+        return self.images.loc[self.images.patches > 0, ["image", "x_m", "y_m", "z_m"]].reset_index(drop=True)
+
+    @cached_property
+    def _coordinates_m(self) -> np.ndarray:
+        coordinates = self.table[["x_m", "y_m", "z_m"]].to_numpy(float)
+        return coordinates - coordinates.min(0)
+
+    @property
+    def sites_m(self) -> np.ndarray:
+        """[N, 3]: the coordinates along which held-out blocks are cut."""
+        return self._coordinates_m
+
+    @cached_property
+    def spacing_m(self) -> float:
+        """The median distance from an image to the nearest other place: a survey's patch width."""
+        places = np.unique(self._coordinates_m, axis=0)
+        return float(np.median(KDTree(places).query(places, k=2)[0][:, 1])) if len(places) > 1 else 1.0
+
+    def positions(self, depth_weight: float = 1.0) -> np.ndarray:
+        """float64 [N, 3] in patch widths. Squared depth differences count `depth_weight` times (eq. 12)."""
+        return self._coordinates_m * [1, 1, np.sqrt(depth_weight)] / self.spacing_m
+
+    def default_block_m(self) -> float:
+        """A fifth of the survey's longest side."""
+        return float(self._coordinates_m.max() / 5 * 1.001) or 1.0
+
+
+Layout = CoreLayout | SurveyLayout

@@ -1,0 +1,49 @@
+"""Grain pipelines. One element is a whole batch, and it depends only on the seed and the step."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import grain
+import numpy as np
+
+from corejax.data.neighbours import Neighbours
+
+Batch = dict[str, np.ndarray]
+
+
+def shuffled_batches(
+    count: int, batch_size: int, steps: int, seed: int, read: Callable[[np.ndarray, np.random.Generator], Batch]
+) -> grain.MapDataset:
+    """`read(ids, rng)` for each step. Every epoch visits each of `count` items once, in a new order."""
+
+    @functools.lru_cache(maxsize=4)
+    def order(epoch: int) -> np.ndarray:
+        return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+    def batch(step: int) -> Batch:
+        epochs, places = np.divmod(step * batch_size + np.arange(batch_size), count)
+        ids = np.concatenate([order(epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)])
+        return read(ids, np.random.default_rng([seed, 1, step]))
+
+    return grain.MapDataset.range(steps).map(batch)
+
+
+def pair_batches(
+    patches: np.ndarray, positions: np.ndarray, neighbours: Neighbours | None, batch_size: int, steps: int, seed: int
+) -> grain.MapDataset:
+    """Anchors and their partners: `images` uint8 [B, 2, px, px, 3] and `positions` float32 [B, 2, K].
+
+    A partner is a neighbour (GeoCLR, LGA), or without `neighbours` the anchor itself (SimCLR).
+    """
+
+    def read(anchors: np.ndarray, rng: np.random.Generator) -> Batch:
+        ids = np.column_stack([anchors, neighbours.draw(anchors, rng) if neighbours else anchors])
+        return {"images": patches[ids], "positions": positions[ids].astype(np.float32)}
+
+    return shuffled_batches(len(patches), batch_size, steps, seed, read)
+
+
+def prefetched(batches: grain.MapDataset, threads: int = 2) -> Iterator[Any]:
+    """Iterate while a few batches are read ahead."""
+    return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)))

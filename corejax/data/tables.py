@@ -1,0 +1,196 @@
+"""The one reader and the one writer of tables."""
+
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from corejax.data.files import PathLike, replacing
+from corejax.data.headers import COLUMNS, METRES_PER, candidates, parse_heading
+from corejax.errors import CorejaxError, refuse
+
+MAX_BYTES = 200_000_000
+MAX_ROWS = 2_000_000
+_HEADER_WITHIN = 50  # rows
+_FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]*$))"  # text that a spreadsheet would run
+_NUMBER = {
+    mark: re.compile(rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:\{mark}\d*)?(?:[eE][+-]?\d{{1,2}})?")
+    for mark, group in (".,", ",.")
+}
+
+ColumnChoices = Mapping[str, str] | None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells below a header, as text, indexed by their row in the file."""
+
+    path: Path
+    headings: list[str]
+    cells: pd.DataFrame  # a column for each heading, by place
+    chosen: Mapping[str, str]
+    delimiter: str
+
+    def at(self, row: int) -> str:
+        """Names a row in a message."""
+        return f"{self.path}, row {row}"
+
+    def has(self, *names: str) -> bool:
+        """Whether each of these columns is there."""
+        return all(_places(name, self.headings, self.chosen) for name in names)
+
+    def place(self, name: str) -> int:
+        """Which column is `name`."""
+        places = _places(name, self.headings, self.chosen)
+        if len(places) == 1:
+            return places[0]
+        listed = ", ".join(repr(self.headings[i]) for i in places or range(len(self.headings)))
+        if not places:
+            raise CorejaxError(f'{self.path}: no {name} column among {listed}; add one, or use --column "{name}=HEADING"')
+        if len({self.headings[i] for i in places}) == 1:
+            raise CorejaxError(f"{self.path}: two columns are headed {self.headings[places[0]]!r}; rename one")
+        raise CorejaxError(
+            f'{self.path}: {listed} could each be the {name} column; choose with --column "{name}={self.headings[places[0]]}"'
+        )
+
+    def read(self, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+        """These columns by our names for them, with lengths in our units. Blank optional cells are "" or NaN."""
+        places = {name: self.place(name) for name in [*required, *filter(self.has, optional)]}
+        frame = pd.DataFrame({name: self.cells[places[name]] if name in places else "" for name in [*required, *optional]})
+        refuse([
+            f"{self.at(row)}: {self.headings[places[name]]} is empty; fill it in or delete the row"
+            for name in required for row in frame.index[frame[name] == ""]
+        ])  # fmt: skip
+        numeric = [name for name in frame if COLUMNS[name].unit or COLUMNS[name].number]
+        numbers = self.numbers([places[name] for name in numeric if name in places])
+        for name in numeric:
+            frame[name] = numbers[places[name]] * self._scale(name, places) if name in places else np.nan
+        if "hole" in places and "site" in places:  # IODP and ICDP tables keep the two apart
+            frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
+        return frame.round(6)
+
+    def _scale(self, name: str, places: dict[str, int]) -> float:
+        if not (ours := COLUMNS[name].unit):
+            return 1.0
+        partner = places.get({"top": "bottom", "bottom": "top"}.get(name, name), places[name])
+        unit = parse_heading(self.headings[places[name]])[1] or parse_heading(self.headings[partner])[1]
+        return METRES_PER[unit or ours] / METRES_PER[ours]
+
+    def numbers(self, places: Sequence[int]) -> pd.DataFrame:
+        """These columns as numbers, all read with the one decimal mark that fits them. Blank cells are NaN."""
+        cells = self.cells[sorted(set(places))]
+        texts = {text: text.replace("−", "-").removesuffix("%").strip() for text in set(cells.to_numpy().flat) - {""}}
+        misfits = {mark: {raw for raw, text in texts.items() if not form.fullmatch(text)} for mark, form in _NUMBER.items()}
+        mark = min(misfits, key=lambda mark: len(misfits[mark]))
+        fault = "is not a number; correct it"
+        if not any(misfits.values()) and (commas := {raw for raw in texts if "," in raw}):
+            mark = ","
+            if self.delimiter != ";":
+                misfits[mark], fault = {min(commas)}, "could have a decimal or a thousands comma; write it without one"
+        refuse([
+            f"{self.at(row)}: {self.headings[place]} {text!r} {fault}"
+            for place in cells for row, text in cells[place][cells[place].isin(misfits[mark])].items()
+        ])  # fmt: skip
+        values = {raw: float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(mark, ".")) for raw, text in texts.items()}
+        return pd.DataFrame({place: cells[place].map(values).astype(float) for place in cells}, index=cells.index)
+
+
+def _places(name: str, headings: list[str], chosen: Mapping[str, str]) -> list[int]:
+    if name in chosen:
+        return [i for i, heading in enumerate(headings) if heading.casefold() == _clean(chosen[name]).casefold()]
+    return candidates(name, headings)
+
+
+def _clean(cell: object) -> str:
+    text = "" if cell is None else " ".join(str(cell).replace("\u200b", "").split())
+    return text[1:] if text.startswith("'") and re.match(_FORMULA, text) else text
+
+
+def _sheets(path: Path) -> Iterator[tuple[str, Iterable[Sequence[object]]]]:
+    """Each way to read the file as rows: a workbook's sheets, or the text split at each delimiter."""
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        import openpyxl
+
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True):
+            yield "", ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+    else:
+        text = path.read_bytes().decode("utf-8-sig")
+        for delimiter in ",;\t|":
+            yield delimiter, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+
+
+def _shown(cell: object) -> object:
+    """A workbook cell's value. One formatted as a percentage holds a hundredth of what it shows."""
+    value, form = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
+    return f"{value * 100:.10g}%" if "%" in form and isinstance(value, int | float) else value
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise CorejaxError(f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split the table")
+
+
+def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
+    """Read CSV (UTF-8; comma, semicolon or tab) or .xlsx. The header is the row with the most known headings.
+
+    `columns` says which heading is meant, as in {"top": "Top Depth [m]"}.
+    """
+    path, chosen = Path(path), dict(columns or {})
+    if unknown := sorted(set(chosen) - set(COLUMNS)):
+        raise CorejaxError(f"--column {unknown[0]}: no such column; choose from {', '.join(COLUMNS)}")
+    if not path.is_file():
+        raise CorejaxError(f"{path}: no such file; check the path")
+    _check_size(path, path.stat().st_size)
+    try:
+        options = []
+        for delimiter, sheet in _sheets(path):
+            rows = enumerate(sheet, 1)
+            first = [(number, [_clean(cell) for cell in row]) for number, row in itertools.islice(rows, _HEADER_WITHIN)]
+            for i, (_, row) in enumerate(first):
+                known = {place for name in COLUMNS for place in _places(name, row[:500], chosen)}
+                options.append((len(known), delimiter, row, itertools.chain(first[i + 1 :], rows)))
+        if not any(option[0] for option in options):
+            raise CorejaxError(f"{path}: no header row found; add one, such as hole,image,top_m,bottom_m, and save as CSV UTF-8")
+        _, delimiter, headings, below = max(options, key=lambda option: option[0])
+        body = {number: [_clean(cell) for cell in row] for number, row in itertools.islice(below, MAX_ROWS + 1)}
+    except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile, KeyError) as error:
+        raise CorejaxError(f"{path}: not UTF-8 text or an .xlsx workbook; save it as 'CSV UTF-8' ({error})") from None
+    return _table(path, headings, body, chosen, delimiter)
+
+
+def _table(path: Path, headings: list[str], body: dict[int, list[str]], chosen: dict[str, str], delimiter: str) -> Table:
+    if len(body) > MAX_ROWS:
+        raise CorejaxError(f"{path}: more than {MAX_ROWS:,} rows, which is the limit; split the table")
+    width = len(headings)
+    body = {number: row for number, row in body.items() if any(row) and row != headings}
+    if not body:
+        raise CorejaxError(f"{path}: no rows below the header; add some")
+    refuse([
+        f"{path}, row {number}: more cells than the header has; put quotes round text or numbers that hold {delimiter!r}"
+        for number, row in body.items() if any(row[width:])
+    ])  # fmt: skip
+    cells = pd.DataFrame([(row + [""] * width)[:width] for row in body.values()], index=list(body), dtype=str)
+    return Table(path, headings, cells, chosen, delimiter)
+
+
+def _as_text(text: str) -> str:
+    return "'" + text if re.match(_FORMULA, text) else text
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which we read back off."""
+    frame = frame.copy()
+    for i, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            frame.isetitem(i, frame.iloc[:, i].astype("category").map(_as_text, na_action="ignore"))
+    with replacing(path) as file:
+        frame.to_csv(file, header=[_as_text(name) for name in frame], index=False, lineterminator="\n")

@@ -1,0 +1,39 @@
+"""Preparing a 360° scan: its empty borders and its guide line (Grant et al. 2024, section 2.3)."""
+
+import numpy as np
+from PIL import ImageColor
+from scipy import ndimage
+
+from corejax.errors import CorejaxError
+
+GUIDE_FROM_LEFT_MM = 10.0  # the paper's 100 px, at 10 px/mm
+_BORDER_LEVELS = 6  # a border column stays this close to one colour, which allows for JPEG's noise
+_GUIDE_LEVELS = 12  # a guide line is this much nearer to its colour than its surroundings are
+
+
+def parse_colour(colour: str) -> tuple[int, ...]:
+    """Red, green and blue of a CSS colour name or code."""
+    try:
+        return ImageColor.getrgb(colour)[:3]
+    except ValueError:
+        raise CorejaxError(f"--guide-colour is {colour!r}: give a name such as blue, or a code such as '#2040c0'") from None
+
+
+def core_columns(scan: np.ndarray) -> tuple[int, int]:
+    """The first column with core in it, and the one after the last. `scan` is upright, uint8 [H, W, 3 or 4]."""
+
+    def border(pixels: np.ndarray) -> int:
+        away = np.abs(pixels - np.median(pixels[:, 0], axis=0)).max(-1)
+        empty = np.quantile(away, 0.98, axis=0) <= _BORDER_LEVELS
+        return int(np.argmin(empty))
+
+    left, right = border(scan), scan.shape[1] - border(scan[:, ::-1])
+    return (left, right) if right - left >= scan.shape[1] / 4 else (0, scan.shape[1])
+
+
+def guide_column(scan: np.ndarray, colour: str, px_per_mm: float) -> int | None:
+    """The column of a thin line of this colour that runs down an upright scan, if there is one."""
+    distance = np.linalg.norm(scan[..., :3].astype(np.float32) - np.float32(parse_colour(colour)), axis=-1).mean(0)
+    line = ndimage.gaussian_filter1d(distance, 0.5 * px_per_mm, mode="wrap")
+    contrast = ndimage.median_filter(line, max(3, round(30 * px_per_mm)), mode="wrap") - line
+    return int(contrast.argmax()) if contrast.max() >= _GUIDE_LEVELS else None

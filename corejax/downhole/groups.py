@@ -1,0 +1,99 @@
+"""Logs of class groups, such as altered and fresh rock, and their comparison with an expert's log."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from corejax.data.labels import class_key, paint_intervals, read_depth_rows
+from corejax.data.tables import Table
+from corejax.downhole.profiles import Profile
+from corejax.errors import CorejaxError, refuse
+
+NOT_ROCK = "not rock"  # a group of this name is left out when shares are rescaled
+_WINDOWS_M = (1.0, 4.0)  # Grant et al. 2024, Table 4
+
+Groups = dict[str, list[str]]
+
+
+def resolve_groups(groups: Mapping[str, Sequence[str]], classes: list[str]) -> Groups:
+    """The groups with each class spelled as the run spells it. An entry may list several classes, with commas."""
+    known, resolved = {class_key(name): name for name in classes}, {}
+    for group, entries in groups.items():
+        entries = [entries] if isinstance(entries, str) else entries
+        names = [name for entry in entries for name in ([entry] if class_key(entry) in known else entry.split(","))]
+        for name in names or [""]:
+            if class_key(name) not in known:
+                raise CorejaxError(f"--group {group}: there is no class {name.strip()!r}; choose from {', '.join(classes)}")
+        resolved[group] = list(dict.fromkeys(known[class_key(name)] for name in names))
+    return resolved
+
+
+def group_profile(profile: Profile, groups: Groups) -> Profile:
+    """Each group's share of every bin."""
+    return profile.with_shares(pd.DataFrame({group: profile.shares[names].sum(axis=1, min_count=1) for group, names in groups.items()}))
+
+
+def running_mean(profile: Profile, window_m: float) -> pd.DataFrame:
+    """The mean of the core within half a window of each bin. Gaps stay empty."""
+    bins = 2 * round(window_m / profile.bin_m / 2) + 1
+    return profile.shares.rolling(bins, center=True, min_periods=1).mean().where(profile.shares.notna())
+
+
+def rescaled(shares: pd.DataFrame) -> pd.DataFrame:
+    """The shares of rock, scaled to sum to one as an expert's do (Grant et al. 2024, Figure 10)."""
+    rock = shares[[group for group in shares if class_key(group) != NOT_ROCK]]
+    return rock.div(rock.sum(axis=1).where(lambda total: total > 1e-9), axis=0)
+
+
+def _heading_key(heading: str) -> str:
+    return class_key(re.sub(r"(?i)[\s_]*[(\[]?(%|\bpercent|_percent|_pct)[)\]]?$", "", heading).replace("_", " "))
+
+
+def read_expert(table: Table, groups: Groups, holes: list[str], hole: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """An expert's intervals, and each one's share (0 to 1) of the groups that the table speaks of.
+
+    The table has a column of percentages for a group, or else a label that names a group or one of its classes.
+    """
+    headings = [_heading_key(heading) for heading in table.headings]
+    places = {group: headings.index(_heading_key(group)) for group in groups if _heading_key(group) in headings}
+    if places:
+        percent = table.numbers(list(places.values()))
+        outside = ((percent < 0) | (percent > 100)).any(axis=1)
+        refuse([f"{table.at(row)}: a percentage is outside 0 to 100; correct it" for row in percent.index[outside]])
+        shares = pd.DataFrame({group: percent[place] / 100 for group, place in places.items()})
+        return read_depth_rows(table, ["top", "bottom"], holes, hole), shares
+    if table.has("label"):
+        rows = read_depth_rows(table, ["top", "bottom", "label"], holes, hole)
+        keys = rows.label.map(class_key)
+        shares = pd.DataFrame({g: keys.isin([class_key(name) for name in [g, *names]]) for g, names in groups.items()})
+        if shares.any(axis=None):
+            return rows, shares.loc[:, shares.any()].astype(float)
+    raise CorejaxError(f"{table.path}: no column or label names any of {', '.join(groups)}; rename them, or use --group")
+
+
+def expert_profile(profile: Profile, intervals: pd.DataFrame, shares: pd.DataFrame) -> Profile:
+    """The expert's shares, spread over the profile's bins."""
+    values, given = np.full((len(profile.shares), shares.shape[1]), np.nan), shares.to_numpy()
+    for i, bins in paint_intervals(intervals, np.full(len(values), profile.hole, object), profile.centres_m):
+        values[bins] = given[i]
+    return profile.with_shares(pd.DataFrame(values, columns=shares.columns))
+
+
+def correlations(ours: list[Profile], experts: list[Profile]) -> list[dict[str, Any]]:
+    """Pearson's r, p and n for each group: bin by bin, and between the means of windows that do not overlap."""
+    results, bin_m = [], ours[0].bin_m
+    for group in experts[0].shares:
+        both = pd.concat([
+            pd.DataFrame({"hole": a.hole, "depth_m": a.centres_m, "ours": a.shares[group], "expert": b.shares[group]})
+            for a, b in zip(ours, experts, strict=True)
+        ], ignore_index=True).dropna()  # fmt: skip
+        for window_m in [bin_m, *(window_m for window_m in _WINDOWS_M if window_m > bin_m)]:
+            means = both.groupby([both.hole, both.depth_m // window_m])[["ours", "expert"]].mean()
+            defined = len(means) > 2 and (means.std() > 1e-12).all()
+            r, p = map(float, stats.pearsonr(means.ours, means.expert)) if defined else (None, None)
+            results.append({"group": group, "window_m": window_m, "r": r, "p": p, "n": len(means)})
+    return results

@@ -1,0 +1,60 @@
+"""What the process runs on: precision, memory, the compilation cache and the device mesh."""
+
+import ctypes
+import functools
+import os
+import platform
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks instead of returning them to the kernel.
+
+    XLA allocates its scratch space anew for every call on CPU. Faulting those pages in again costs
+    about as much as the arithmetic. Threads that already have their own arena are not affected.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in [(_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)]:
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+@functools.cache
+def prepare() -> None:
+    """Set the process up for fast work. Everything that runs a network calls this first."""
+    keep_freed_memory()
+    if jax.config.jax_compilation_cache_dir is None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corejax")
+        try:
+            cache.mkdir(mode=0o700, parents=True, exist_ok=True)  # private: it holds executable code
+        except OSError:
+            return  # a read-only home only costs compile time
+        jax.config.update("jax_compilation_cache_dir", str(cache))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def compute_dtype() -> Any:
+    """float32 on CPU, bfloat16 on GPU and TPU."""
+    return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+
+
+def batch_sharding() -> NamedSharding:
+    """Splits an array's first axis over every device of every host."""
+    return NamedSharding(Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec("batch"))
+
+
+def replicated() -> NamedSharding:
+    """Puts a whole copy of an array on every device."""
+    return NamedSharding(batch_sharding().mesh, PartitionSpec())
+
+
+def put(arrays: Any, sharding: NamedSharding) -> Any:
+    """Move a tree of NumPy arrays, which every host holds whole, onto the devices."""
+    return jax.tree.map(lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), arrays)

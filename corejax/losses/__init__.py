@@ -1,0 +1,7 @@
+"""Losses as array functions. They run in float32, and under `jit`, `pmap` and `shard_map`."""
+
+from corejax.losses.affinity import affinity_kl
+from corejax.losses.clustering import clustering_kl
+from corejax.losses.contrastive import nt_xent
+
+__all__ = ["affinity_kl", "clustering_kl", "nt_xent"]

@@ -1,0 +1,78 @@
+"""Starting weights: random, or from a torchvision-style .safetensors file such as ImageNet's."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from corejax.errors import CorejaxError
+from corejax.models.network import Network, Variables
+
+_TORCH_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
+
+
+def random_variables(network: Network, seed: int) -> Variables:
+    """Fresh variables as NumPy arrays: He-normal convolutions, LeCun-normal dense layers.
+
+    They are drawn on the host, because compiling Flax's own initialisers takes longer than a short run.
+    """
+    images = jax.ShapeDtypeStruct((2, network.input_px, network.input_px, 3), np.float32)
+    rng = np.random.default_rng([seed, 2])
+
+    def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
+        if name != "kernel":
+            return np.full(shape, name in ("scale", "var"), np.float32)
+        return rng.standard_normal(shape, np.float32) * math.sqrt((2 if len(shape) == 4 else 1) / math.prod(shape[:-1]))
+
+    shapes = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), images))
+    return unflatten_dict({path: draw(path[-1], leaf.shape) for path, leaf in shapes.items()})
+
+
+def imagenet_file(arch: str) -> Path:
+    """torchvision's ImageNet weights, downloaded from Hugging Face the first time."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, name = f"timm/{arch}.tv_in1k", "model.safetensors"
+    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, name))
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        raise CorejaxError(
+            f"cannot download {repository} from huggingface.co ({type(error).__name__});"
+            f" connect, or fetch its {name} elsewhere and pass it to --init, or use --init random"
+        ) from error
+
+
+def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin: object) -> Variables:
+    """A torchvision or timm ResNet's tensors, in the place of the backbone in `like`."""
+    found: dict[Any, np.ndarray] = {}
+    for path, leaf in flatten_dict(like).items():
+        if path[1] == "backbone":
+            name = re.sub(r"_(?=\d)", ".", ".".join([*path[2:-1], _TORCH_NAMES[path[-1]]]))
+            tensor = tensors.get(name, np.empty(0))
+            found[path] = np.ascontiguousarray(tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor, np.float32)
+            if found[path].shape != leaf.shape:
+                raise CorejaxError(f"{origin}: {name} is missing or has another shape; give weights that fit --arch")
+    if sum(name.startswith("layer") and name.endswith(".running_mean") for name in tensors) >= len(found) // 5:
+        raise CorejaxError(f"{origin}: these weights are of a deeper network; give weights that fit --arch")
+    return unflatten_dict(flatten_dict(like) | found)
+
+
+def load_safetensors(path: Path, like: Variables) -> Variables:
+    """`like`, with its backbone read from a file."""
+    try:
+        return backbone_from_torch(load_file(path), like, path)
+    except (SafetensorError, TypeError) as error:
+        raise CorejaxError(f"{path} is not a float .safetensors file ({error}); save the weights as one") from None
+
+
+def transfer(source: Variables, like: Variables, parts: tuple[str, ...] = ("backbone",)) -> Variables:
+    """`like`, with these top-level modules taken from `source`."""
+    return {name: tree | {part: source[name][part] for part in parts if part in tree} for name, tree in like.items()}

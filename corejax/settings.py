@@ -1,0 +1,197 @@
+"""Each stage's settings: their defaults, limits and help, and the papers' recipes.
+
+The command line is built from these classes, and the Python functions take their fields as keywords.
+"""
+
+import dataclasses
+import math
+import numbers
+import os
+import typing
+from dataclasses import dataclass
+from typing import Any, Self
+
+from corejax.errors import CorejaxError
+
+AUTOENCODERS = ("ae", "lga")
+RESNETS = ("resnet18", "resnet50")
+RECIPES = ("default", "paper")
+OPTIMISERS = ("sgd", "adam", "rmsprop")
+DEFAULT_EPOCHS, DEFAULT_MOST_STEPS = 10, 1000
+
+
+def option(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()) -> Any:
+    """A setting with its help. Numbers must lie from `low` to `high`."""
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+def flag(name: str) -> str:
+    """A setting's name on the command line."""
+    return "--" + name.replace("_", "-")
+
+
+def value_type(field: dataclasses.Field) -> type:
+    """The type of a setting when it is not None."""
+    return (typing.get_args(field.type) or (field.type,))[0]  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checks its fields when built."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value, kind, limits = getattr(self, field.name), value_type(field), field.metadata
+            if value is None and kind is not field.type:
+                continue
+            if limits["choices"] and value not in limits["choices"]:
+                raise CorejaxError(f"{flag(field.name)} is {value!r}: choose from {', '.join(limits['choices'])}")
+            if kind in (int, float):
+                is_number = isinstance(value, numbers.Real) and math.isfinite(value) and value == kind(value)
+                if not (is_number and limits["low"] <= value <= limits["high"]):
+                    upper = f"to {limits['high']:,}" if math.isfinite(limits["high"]) else "up"
+                    noun = "whole number" if kind is int else "number"
+                    raise CorejaxError(f"{flag(field.name)} is {value!r}: give a {noun} from {limits['low']:g} {upper}")
+            object.__setattr__(self, field.name, os.fspath(value) if kind is str else kind(value))
+
+    @classmethod
+    def recipe_values(cls, options: dict[str, Any]) -> dict[str, Any]:
+        """The values that the chosen recipe and method put in place of the defaults."""
+        return {}
+
+    @classmethod
+    def names(cls) -> list[str]:
+        """The names of the settings."""
+        return [field.name for field in dataclasses.fields(cls)]
+
+    @classmethod
+    def build(cls, **options: Any) -> Self:
+        """The defaults, overridden by the recipe, overridden by every option that is not None."""
+        options = {name: value for name, value in options.items() if value is not None}
+        if unknown := sorted(set(options) - set(cls.names())):
+            raise CorejaxError(f"unknown option {unknown[0]!r}: choose from {', '.join(cls.names())}")
+        return cls(**cls.recipe_values(options) | options)
+
+
+@dataclass(frozen=True)
+class IngestSettings(Settings):
+    """How images are cut into patches."""
+
+    patch_mm: float = option(10.0, "side of a patch on the core, in mm", 0.1, 1000)
+    patch_px: int | None = option(None, "side of a stored patch (default: the scans' own, at most 128)", 4, 512)
+    guide_colour: str | None = option(None, "roll 360° scans to a line of this colour, such as blue or '#c03030'")
+
+
+@dataclass(frozen=True)
+class TrainingSettings(Settings):
+    """What pretraining and fine-tuning share."""
+
+    recipe: str = option("default", "'paper' sets the paper's values; other options override them", choices=RECIPES)
+    epochs: int | None = option(
+        None, f"passes over the patches (default: {DEFAULT_EPOCHS}, but at most {DEFAULT_MOST_STEPS:,} steps)", 0
+    )
+    steps: int | None = option(None, "training steps, in place of --epochs", 0)
+    batch_size: int = option(128, "anchor patches in a step, over all devices", 2, 65536)
+    input_px: int | None = option(None, "side of the network's input (default: the patch's own, at least 32)", 16, 512)
+    seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
+
+    def total_steps(self, patches: int, batch_size: int) -> int:
+        """How long to train on this many patches."""
+        if self.steps is not None:
+            return self.steps
+        if self.epochs is not None:
+            return math.ceil(self.epochs * patches / batch_size)
+        return min(math.ceil(DEFAULT_EPOCHS * patches / batch_size), DEFAULT_MOST_STEPS)
+
+    def input_side(self, patch_px: int) -> int:
+        """The network's input size: by default the patch's own, rounded to a size that tiles well."""
+        return self.input_px or max(32, 16 * round(patch_px / 16))
+
+
+@dataclass(frozen=True)
+class PretrainSettings(TrainingSettings):
+    """Self-supervised training."""
+
+    method: str = option("geoclr", "what to learn from", choices=("geoclr", "simclr", "lga", "ae"))
+    arch: str = option("resnet18", "the encoder; ae and lga use alexnet", choices=(*RESNETS, "alexnet"))
+    init: str = option("imagenet", "starting weights: imagenet, random, a .safetensors file or a run folder")
+    optimiser: str = option("sgd", "the optimiser", choices=OPTIMISERS)
+    learning_rate: float = option(0.03, "peak learning rate; sgd's is for a batch of 256 and scales with it", 1e-9)
+    weight_decay: float = option(1e-4, "weight decay of the kernels", 0, 1)
+    latent_size: int | None = option(None, "values in a linear embedding layer (default: the pooled stages)", 2, 4096)
+    augmentation: str = option("gentle", "how views differ", choices=("none", "gentle", "simclr"))
+    temperature: float = option(0.1, "NT-Xent's temperature", 1e-3)
+    radius: float = option(1.5, "reach of a neighbour (r, and LGA's d_max), in patch widths", 0.01, 10)
+    depth_weight: float = option(1.0, "located images: weight of squared depth differences (eq. 12)")
+    kernel: str = option("gaussian", "lga: affinity in space", choices=("gaussian", "student"))
+    affinity_weight: float = option(0.1, "lga: weight of the affinity loss")
+    shuffle_positions: bool = option(False, "a control: give each patch another patch's position")
+    cluster_weight: float = option(0.0, "ae and lga: weight of the clustering loss, in the last quarter of training")
+    clusters: int = option(12, "ae and lga: number of clusters", 2, 1000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        autoencoder = self.method in AUTOENCODERS
+        if autoencoder != (self.arch == "alexnet"):
+            raise CorejaxError(f"--method {self.method} cannot use --arch {self.arch}: leave --arch out")
+        if autoencoder and self.init == "imagenet":
+            raise CorejaxError(f"--method {self.method} has no ImageNet weights: leave --init out")
+        if self.cluster_weight and not autoencoder:
+            raise CorejaxError("--cluster-weight is for autoencoders: leave it out, or choose --method ae or lga")
+        if self.shuffle_positions and self.method not in ("geoclr", "lga"):
+            raise CorejaxError(f"--method {self.method} uses no positions: leave --shuffle-positions out")
+
+    @classmethod
+    def recipe_values(cls, options: dict[str, Any]) -> dict[str, Any]:
+        paper = options.get("recipe") == "paper"  # Grant et al. 2024, doi:10.1029/2023EA003220
+        values: dict[str, Any] = {"epochs": 200, "batch_size": 256, "init": "random"} if paper else {}
+        if options.get("method") in AUTOENCODERS:
+            values |= {"arch": "alexnet", "init": "random", "latent_size": 16, "augmentation": "none"}
+            values |= {"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 0.0}
+            return values | ({"input_px": 227} if paper else {})
+        if paper:
+            values |= {"input_px": 224, "latent_size": 128, "augmentation": "simclr"}
+        if (values | options).get("init") == "random":
+            values["learning_rate"] = 0.3
+        if options.get("optimiser", "sgd") != "sgd":
+            values["learning_rate"] = 1e-3
+        return values
+
+
+@dataclass(frozen=True)
+class ClassifySettings(Settings):
+    """The SVM and its score."""
+
+    svm_c: float = option(3.0, "the SVM's penalty C", 1e-6)
+    svm_gamma: float = option(1.0, "the RBF kernel's gamma, on features whose variances sum to one", 1e-6)
+    block_m: float | None = option(None, "size of a held-out block, in m (default: a tenth of the core, at most 3)", 1e-3)
+    seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
+
+
+@dataclass(frozen=True)
+class FinetuneSettings(TrainingSettings):
+    """Training a ResNet on the SVM's pseudo-labels, or on the labels alone."""
+
+    supervised: bool = option(False, "the baseline: train an ImageNet ResNet-18 on the labels alone")
+    init: str | None = option(
+        None,
+        "starting weights: pretrained, imagenet, random, a .safetensors file or a run folder"
+        " (default: pretrained; imagenet after an autoencoder or with --supervised)",
+    )
+    learning_rate: float = option(3e-4, "Adam's learning rate", 1e-9)
+    weight_decay: float = option(1e-5, "weight decay of the kernels", 0, 1)
+    schedule: str = option("cosine", "course of the learning rate", choices=("cosine", "constant"))
+
+    @classmethod
+    def recipe_values(cls, options: dict[str, Any]) -> dict[str, Any]:
+        if options.get("recipe") == "paper":  # Grant et al. 2024, section 2.3.5
+            return {"epochs": 200, "input_px": 224, "learning_rate": 1e-5, "schedule": "constant"}
+        return {"steps": 500} if options.get("supervised") and "epochs" not in options else {}
+
+
+@dataclass(frozen=True)
+class LogSettings(Settings):
+    """The downhole log."""
+
+    bin_mm: float = option(10.0, "height of a depth bin, in mm", 1, 100_000)
+    smooth_m: float = option(4.0, "window of the class groups' running means, in m", 0.001, 1000)

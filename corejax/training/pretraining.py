@@ -1,0 +1,87 @@
+"""GeoCLR, SimCLR, LGA and AE: the network, batches and objective of each."""
+
+import dataclasses
+from pathlib import Path
+
+import grain
+import numpy as np
+
+from corejax.augment import AUGMENTATIONS
+from corejax.data.neighbours import Neighbours
+from corejax.data.pipelines import pair_batches, shuffled_batches
+from corejax.errors import CorejaxError
+from corejax.models.network import Network, Variables
+from corejax.settings import AUTOENCODERS, PretrainSettings
+from corejax.training import inference
+from corejax.training.loop import device_batch_size, train
+from corejax.training.objectives import Contrastive, Objective, Reconstruction
+from corejax.training.optimisers import Optimiser
+from corejax.training.trained import Trained
+
+_PROJECTION = (512, 128)
+_CLUSTERED_SAMPLE = 20_000
+
+
+def network_for(settings: PretrainSettings, patch_px: int) -> Network:
+    """The network that these settings train."""
+    head = () if settings.method in AUTOENCODERS else _PROJECTION
+    return Network(settings.arch, settings.input_side(patch_px), settings.latent_size, head)
+
+
+def objective_for(settings: PretrainSettings, network: Network) -> Objective:
+    """The method's objective, without the clustering term."""
+    augmentation = AUGMENTATIONS[settings.augmentation]
+    if settings.method not in AUTOENCODERS:
+        return Contrastive(network, augmentation, settings.temperature)
+    weight = settings.affinity_weight if settings.method == "lga" else 0.0
+    return Reconstruction(network, augmentation, weight, settings.radius, settings.kernel)
+
+
+def batches_for(settings: PretrainSettings, patches: np.ndarray, positions: np.ndarray) -> tuple[grain.MapDataset, int]:
+    """The method's batches, and how many anchors each holds."""
+    size = device_batch_size(settings.batch_size, len(patches))
+    schedule = size, settings.total_steps(len(patches), size), settings.seed
+    if settings.method == "ae":
+        return shuffled_batches(len(patches), *schedule, lambda ids, _: {"images": patches[ids]}), size
+    if settings.shuffle_positions:
+        positions = np.random.default_rng([settings.seed, 3]).permutation(positions)
+    neighbours = None if settings.method == "simclr" else Neighbours.within(positions, settings.radius)
+    if neighbours and not len(neighbours.ids) and settings.radius < 1:
+        raise CorejaxError(f"--radius {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more")
+    return pair_batches(patches, positions, neighbours, *schedule), size
+
+
+def _with_centres(network: Network, variables: Variables, patches: np.ndarray, settings: PretrainSettings) -> Variables:
+    from sklearn.cluster import KMeans
+
+    latents = inference.apply(network, variables, patches[:: -(-len(patches) // _CLUSTERED_SAMPLE)], "embedding")
+    centres = KMeans(min(settings.clusters, len(latents)), random_state=settings.seed).fit(latents).cluster_centers_
+    return variables | {"params": variables["params"] | {"centres": centres.astype(np.float32)}}
+
+
+def pretrain_network(
+    network: Network,
+    variables: Variables,
+    patches: np.ndarray,
+    positions: np.ndarray,
+    settings: PretrainSettings,
+    folder: Path | None = None,
+) -> Trained:
+    """Train on uint8 patches [N, px, px, 3] at positions [N, K] in patch widths, with checkpoints in `folder`."""
+    objective = objective_for(settings, network)
+    batches, size = batches_for(settings, patches, positions)
+    rate = settings.learning_rate * (size / 256 if settings.optimiser == "sgd" else 1)
+    plain_steps = len(batches) * 3 // 4 if settings.cluster_weight else len(batches)
+
+    def phase(objective: Objective, variables: Variables, batches: grain.MapDataset, name: str) -> Trained:
+        optimiser = Optimiser(settings.optimiser, rate, len(batches), settings.weight_decay)
+        checkpoints = folder / name if folder else None
+        return Trained(network, *train(objective, optimiser, variables, batches, seed=settings.seed, title=name, folder=checkpoints))
+
+    first = phase(objective, variables, batches[:plain_steps], settings.method)
+    if not (isinstance(objective, Reconstruction) and settings.cluster_weight):
+        return first
+    objective = dataclasses.replace(objective, cluster_weight=settings.cluster_weight)
+    second = phase(objective, _with_centres(network, first.variables, patches, settings), batches[plain_steps:], "clustering")
+    later = [row | {"step": row["step"] + plain_steps} for row in second.history]
+    return Trained(network, second.variables, first.history + later)

@@ -1,0 +1,1 @@
+"""The stages on a run folder. They are exported from `corejax` itself."""

@@ -1,0 +1,48 @@
+"""What `--init` names: random weights, ImageNet's, a file's, or another run's."""
+
+from pathlib import Path
+
+import jax
+
+from corejax.data.files import file_fingerprint
+from corejax.errors import CorejaxError
+from corejax.models import weights
+from corejax.models.network import Network, Variables
+from corejax.training.trained import Trained
+from corejax.workflows.folder import Run
+
+
+def _trained_record(folder: Path) -> tuple[Run, dict]:
+    run = Run(folder, kind=None)
+    return run, run.require("pretrain") if run.manifest["kind"] == "core" else run.require("petro train")
+
+
+def start_fingerprint(init: str) -> str:
+    """Changes whenever the starting weights do."""
+    if init in ("random", "imagenet"):
+        return init
+    if Path(init).is_dir():
+        return _trained_record(Path(init))[1]["key"]
+    if not Path(init).exists():
+        raise CorejaxError(f"--init {init}: no such file; give imagenet, random, a .safetensors file or a run folder")
+    return file_fingerprint(Path(init))
+
+
+def starting_variables(network: Network, init: str, seed: int) -> Variables:
+    """The network's variables, with the backbone from `init` and a fresh head."""
+    fresh = weights.random_variables(network, seed)
+    if init == "random":
+        return fresh
+    if init == "imagenet" or not Path(init).is_dir():
+        if network.arch == "alexnet":
+            raise CorejaxError(f"--init {init}: an autoencoder starts from random weights or from another run; give one of those")
+        return weights.load_safetensors(weights.imagenet_file(network.arch) if init == "imagenet" else Path(init), fresh)
+    run, record = _trained_record(Path(init))
+    source = Trained.load(run.inside(record["folder"]) / "weights")
+    variables = weights.transfer(source.variables, fresh)
+    if jax.tree.map(lambda x: x.shape, variables) != jax.tree.map(lambda x: x.shape, fresh):
+        raise CorejaxError(
+            f"--init {init} holds a {source.network.arch} at {source.network.input_px} px,"
+            f" which does not fit a {network.arch} at {network.input_px} px; choose the same --arch"
+        )
+    return variables

@@ -89,7 +89,9 @@ def augment(key: jax.Array, images: jax.Array, how: Augmentation, out_px: int) -
     if how == Augmentation():
         return resize(images, out_px)
     key, colour_key = jax.random.split(key)
-    area, aspect, top, left, flip_down, flip_across, blurs, sigma, turns, angle = jax.random.uniform(key, (10, len(images)))
+    area, aspect, top, left, flip_down, flip_across, blurs, sigma, turns, angle = jax.random.uniform(
+        key, (10, len(images))
+    )
     if how.rotate_deg:
         images = rotate(images, (turns < 0.5) * (2 * angle - 1) * how.rotate_deg)
     area = how.min_area + (1 - how.min_area) * area

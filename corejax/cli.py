@@ -1,8 +1,10 @@
 """The command line. Each command calls the function of the same name in `corejax`."""
 
 import argparse
+import contextlib
 import dataclasses
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import corejax
@@ -20,7 +22,7 @@ class _Pairs(argparse.Action):
         pairs[name] = [*pairs.get(name, []), value] if self.dest == "groups" else value
 
 
-_ARGUMENTS: dict[str, dict[str, Any]] = {
+ARGUMENTS: dict[str, dict[str, Any]] = {
     "folder": {"metavar": "DIR", "help": "the run folder"},
     "sections": {"metavar": "SECTIONS", "help": "table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m]"},
     "--out": {"metavar": "DIR", "required": True, "help": "the run folder to write"},
@@ -62,9 +64,14 @@ def add_settings(parser: argparse.ArgumentParser, classes: list[type[settings.Se
             value_type, choices = settings.value_type(field), field.metadata["choices"]
             form: dict[str, Any] = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
             if value_type is not bool:
-                form = {"type": value_type, "metavar": "|".join(choices) or {int: "N", float: "X", str: "TEXT"}[value_type]}
+                form = {
+                    "type": value_type,
+                    "metavar": "|".join(choices) or {int: "N", float: "X", str: "TEXT"}[value_type],
+                }
             default = "" if field.default is None or value_type is bool else f" (default: {field.default})"
-            group.add_argument(settings.flag(field.name), help=field.metadata["help"] + default, default=argparse.SUPPRESS, **form)
+            group.add_argument(
+                settings.flag(field.name), help=field.metadata["help"] + default, default=argparse.SUPPRESS, **form
+            )
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -74,16 +81,16 @@ def _parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
         command.set_defaults(function=name)
         for argument in arguments.split():
-            command.add_argument(argument, **_ARGUMENTS[argument])
+            command.add_argument(argument, **ARGUMENTS[argument])
         add_settings(command, classes)
     return parser
 
 
-def main(arguments: list[str] | None = None) -> None:
-    """Run a command. A failure that the user can mend is shown without a traceback."""
-    options = vars(_parser().parse_args(arguments))
+@contextlib.contextmanager
+def plain_errors() -> Iterator[None]:
+    """Show a failure that the user can mend without a traceback, and exit."""
     try:
-        getattr(corejax, options.pop("function"))(**options)
+        yield
     except corejax.CorejaxError as error:
         sys.exit("\n".join(f"error: {line}" for line in str(error).splitlines()))
     except OSError as error:
@@ -91,3 +98,10 @@ def main(arguments: list[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("stopped; run the same command again to go on", file=sys.stderr)
         sys.exit(130)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command."""
+    options = vars(_parser().parse_args(arguments))
+    with plain_errors():
+        getattr(corejax, options.pop("function"))(**options)

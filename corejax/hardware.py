@@ -12,17 +12,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks instead of returning them to the kernel.
 
     XLA allocates its scratch space anew for every call on CPU. Faulting those pages in again costs
-    about as much as the arithmetic. Threads that already have their own arena are not affected.
+    about as much as the arithmetic. Only the main thread's large blocks can be kept.
     """
     if platform.libc_ver()[0] == "glibc":
-        for option, value in [(_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)]:
+        for option, value in [(_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, -1)]:
             ctypes.CDLL(None).mallopt(option, value)
 
 
@@ -30,6 +30,7 @@ def keep_freed_memory() -> None:
 def prepare() -> None:
     """Set the process up for fast work. Everything that runs a network calls this first."""
     keep_freed_memory()
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # so that the calling thread allocates
     if jax.config.jax_compilation_cache_dir is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corejax")
         try:
@@ -57,4 +58,6 @@ def replicated() -> NamedSharding:
 
 def put(arrays: Any, sharding: NamedSharding) -> Any:
     """Move a tree of NumPy arrays, which every host holds whole, onto the devices."""
-    return jax.tree.map(lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), arrays)
+    return jax.tree.map(
+        lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), arrays
+    )

@@ -164,7 +164,9 @@ class ClassifySettings(Settings):
 
     svm_c: float = option(3.0, "the SVM's penalty C", 1e-6)
     svm_gamma: float = option(1.0, "the RBF kernel's gamma, on features whose variances sum to one", 1e-6)
-    block_m: float | None = option(None, "size of a held-out block, in m (default: a tenth of the core, at most 3)", 1e-3)
+    block_m: float | None = option(
+        None, "size of a held-out block, in m (default: a tenth of the core, at most 3)", 1e-3
+    )
     seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
 
 

@@ -32,7 +32,9 @@ def _interval(true_ids: np.ndarray, predicted_ids: np.ndarray, groups: np.ndarra
         np.add.at(counts[:, i], (group_ids, ids), weight)
     rng, scores = np.random.default_rng(0), []
     for _ in range(_RESAMPLES):
-        hits, true, predicted = np.tensordot(np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names)), counts, 1)
+        hits, true, predicted = np.tensordot(
+            np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names)), counts, 1
+        )
         scores.append(_ratio(2 * hits, true + predicted)[true > 0].mean())
     return np.quantile(scores, [0.05, 0.95]).tolist()
 
@@ -44,14 +46,19 @@ def score(true_ids: np.ndarray, predicted_ids: np.ndarray, groups: np.ndarray, c
     """
     matrix = confusion_matrix(true_ids, predicted_ids, len(classes))
     hits, true, predicted = matrix.diagonal(), matrix.sum(1), matrix.sum(0)
-    columns = {"precision": _ratio(hits, predicted), "recall": _ratio(hits, true), "f1": _ratio(2 * hits, true + predicted)}
+    columns = {
+        "precision": _ratio(hits, predicted),
+        "recall": _ratio(hits, true),
+        "f1": _ratio(2 * hits, true + predicted),
+    }
     return {
         "macro_f1": macro_f1(true_ids, predicted_ids) if len(true_ids) else None,
         "macro_f1_90_percent_interval": _interval(true_ids, predicted_ids, groups, len(classes)),
         "accuracy": float(hits.sum() / len(true_ids)) if len(true_ids) else None,
         "classes": classes,
         "per_class": {
-            name: {key: float(values[i]) if true[i] else None for key, values in columns.items()} | {"support": int(true[i])}
+            name: {key: float(values[i]) if true[i] else None for key, values in columns.items()}
+            | {"support": int(true[i])}
             for i, name in enumerate(classes)
         },
         "unscored": [name for i, name in enumerate(classes) if not true[i]],

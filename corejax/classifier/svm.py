@@ -29,15 +29,26 @@ def _pairs(classes: int) -> np.ndarray:
     return np.array(list(itertools.combinations(range(classes), 2)))
 
 
-def fit_svm(features: np.ndarray, class_ids: np.ndarray, c: float, gamma: float, class_weight: str | None = None) -> Svm:
+def fit_svm(
+    features: np.ndarray, class_ids: np.ndarray, c: float, gamma: float, class_weight: str | None = None
+) -> Svm:
     """Fit to float32 features [M, D] of at least two classes."""
     norms = (features**2).sum(1)
     kernel = np.exp(gamma * (2 * features @ features.T - norms[:, None] - norms))  # far quicker than libsvm's own
     fitted = SVC(C=c, kernel="precomputed", class_weight=class_weight).fit(kernel, class_ids)
     sign = -1 if len(fitted.classes_) == 2 else 1  # scikit-learn flips libsvm's sign for two classes
     owner = np.repeat(np.arange(len(fitted.classes_)), fitted.n_support_)
-    weights = [(owner == i) * fitted.dual_coef_[j - 1] + (owner == j) * fitted.dual_coef_[i] for i, j in _pairs(len(fitted.classes_))]
-    return Svm(fitted.classes_, features[fitted.support_], sign * np.array(weights, np.float32), sign * fitted.intercept_.astype(np.float32), np.array(gamma, np.float32))
+    weights = [
+        (owner == i) * fitted.dual_coef_[j - 1] + (owner == j) * fitted.dual_coef_[i]
+        for i, j in _pairs(len(fitted.classes_))
+    ]
+    return Svm(
+        fitted.classes_,
+        features[fitted.support_],
+        sign * np.array(weights, np.float32),
+        sign * fitted.intercept_.astype(np.float32),
+        np.array(gamma, np.float32),
+    )
 
 
 @jax.jit
@@ -49,7 +60,9 @@ def predict_svm(svm: Svm, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """For features [N, D], scikit-learn's classes [N] and each winner's narrowest margin over a rival [N]."""
     hardware.prepare()
     padding = -len(svm.support) % _SUPPORT_STEP
-    support, weights = jax.device_put([np.pad(svm.support, ((0, padding), (0, 0))), np.pad(svm.weights, ((0, 0), (0, padding)))])
+    support, weights = jax.device_put(
+        [np.pad(svm.support, ((0, padding), (0, 0))), np.pad(svm.weights, ((0, 0), (0, padding)))]
+    )
     pairs, classes = _pairs(len(svm.class_ids)), np.arange(len(svm.class_ids))
     sides = (pairs[:, :1] == classes).astype(np.float32) - (pairs[:, 1:] == classes)  # [pairs, K]
     batches = np.pad(features, ((0, -len(features) % _BATCH), (0, 0))).reshape(-1, _BATCH, features.shape[1])

@@ -38,10 +38,14 @@ def check_patch_size(sections: Sequence[Section], settings: IngestSettings) -> N
     faults, patch_mm = [], settings.patch_mm
     for section in sections:
         if section.width_mm < patch_mm - 1e-6:
-            faults.append(f"{section.where}: the core is {section.width_mm:.0f} mm wide, less than a patch; lower --patch-mm")
+            faults.append(
+                f"{section.where}: the core is {section.width_mm:.0f} mm wide, less than a patch; lower --patch-mm"
+            )
         elif patch_mm * section.px_per_mm < _FEWEST_SCAN_PX - 1e-6:
             least = math.ceil(_FEWEST_SCAN_PX / section.px_per_mm)
-            faults.append(f"{section.where}: a patch spans under {_FEWEST_SCAN_PX} px of this scan; use --patch-mm {least} or more")
+            faults.append(
+                f"{section.where}: a patch spans under {_FEWEST_SCAN_PX} px of this scan; use --patch-mm {least} or more"
+            )
     refuse(faults)
     if settings.guide_colour:
         unrolled.parse_colour(settings.guide_colour)
@@ -97,7 +101,9 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
         say(f"{section.where}: the section is shorter than a patch, so it is left out")
         return Cut(source, np.empty((0, 2), np.int32), np.empty((0, px, px, 3), np.uint8))
     length_px = min(rows * settings.patch_mm * px_per_mm, section.size_px[1])
-    pixels = upright(image, section, (left_mm * px_per_mm, 0, (left_mm + span_mm) * px_per_mm, length_px), (columns * px, rows * px))
+    pixels = upright(
+        image, section, (left_mm * px_per_mm, 0, (left_mm + span_mm) * px_per_mm, length_px), (columns * px, rows * px)
+    )
     pixels = np.roll(pixels, -roll_px, axis=1) if roll_px else pixels
     patches = pixels.reshape(rows, px, columns, px, -1).swapaxes(1, 2).reshape(rows * columns, px, px, -1)
     kept = has_picture(patches)

@@ -23,7 +23,7 @@ NOISE = ["crayon", "tape", "foam", "empty space"]
 CLASSES = [*GABBROS, "alteration zone", *LINEAR, *NOISE]
 LOG_GROUPS = {"altered": ["alteration zone"], "fresh": GABBROS, "linear": LINEAR, "not rock": NOISE}
 
-_HOLE, _CIRCUMFERENCE_MM, _CELL_MM = "GEN-1", 200, 10
+_HOLE, _CIRCUMFERENCE_MM, _CELL_MM = "generated-1", 200, 10
 _DARK_SHARE = np.array([0.0, 0.05, 0.25, 0.62])  # of each gabbro
 _THIN_SHARE = 0.14  # a thin feature names a cell that it covers this much of
 _COLOURS = {
@@ -58,7 +58,9 @@ def _rock(rng: np.random.Generator, layers: np.ndarray, px_per_mm: float) -> np.
     return np.array([(178, 178, 172), (126, 128, 120), (52, 56, 50)], np.float32)[minerals]
 
 
-def _section(seed: int, index: int, length_mm: int, px_per_mm: float, beds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _section(
+    seed: int, index: int, length_mm: int, px_per_mm: float, beds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """One section's pixels, and the class of each of its square centimetres."""
     rng = np.random.default_rng([seed, 1, index])
     shape = round(length_mm * px_per_mm), round(_CIRCUMFERENCE_MM * px_per_mm)
@@ -75,7 +77,9 @@ def _section(seed: int, index: int, length_mm: int, px_per_mm: float, beds: np.n
     def plane(thickness_mm: float) -> np.ndarray:  # a dipping plane unrolls to a sine wave
         rise_mm, phase = rng.uniform(5, 45), rng.uniform(0, 2 * np.pi)
         slope = rise_mm * np.cos(angle + phase) * 2 * np.pi / _CIRCUMFERENCE_MM
-        return np.abs(down - rng.uniform(0, length_mm) - rise_mm * np.sin(angle + phase)) < thickness_mm / 2 * np.hypot(1, slope)
+        return np.abs(down - rng.uniform(0, length_mm) - rise_mm * np.sin(angle + phase)) < thickness_mm / 2 * np.hypot(
+            1, slope
+        )
 
     altered = _noise(rng, shape, 70 * px_per_mm) + 0.15 * texture > 1.1 + 0.9 * math.sin(index * 0.9 + seed)
     paint("alteration zone", altered, rng.uniform(0.35, 0.6), 8)
@@ -85,7 +89,11 @@ def _section(seed: int, index: int, length_mm: int, px_per_mm: float, beds: np.n
     for _ in range(2):
         ring = np.hypot(down - rng.uniform(0, length_mm), across - rng.uniform(30, 170)) - rng.uniform(12, 25)
         paint("crayon", np.abs(ring) < 1.4, 0.7, 25)
-    for name, opacity, roughness, (shortest, longest) in [("tape", 0.75, 2, (15, 25)), ("foam", 1, 14, (20, 50)), ("empty space", 1, 3, (20, 50))]:
+    for name, opacity, roughness, (shortest, longest) in [
+        ("tape", 0.75, 2, (15, 25)),
+        ("foam", 1, 14, (20, 50)),
+        ("empty space", 1, 3, (20, 50)),
+    ]:
         if (index + CLASSES.index(name)) % 3:
             band = np.abs(down - rng.uniform(0, length_mm) + 2 * np.sin(angle)) < rng.uniform(shortest, longest) / 2
             paint(name, band, opacity, roughness)
@@ -93,7 +101,9 @@ def _section(seed: int, index: int, length_mm: int, px_per_mm: float, beds: np.n
     pixels = pixels * light[..., None] + 4 * rng.standard_normal((*shape, 1), np.float32)
 
     rows, columns = length_mm // _CELL_MM, _CIRCUMFERENCE_MM // _CELL_MM
-    cells = np.minimum(down // _CELL_MM, rows - 1).astype(int) * columns + np.minimum(across // _CELL_MM, columns - 1).astype(int)
+    cells = np.minimum(down // _CELL_MM, rows - 1).astype(int) * columns + np.minimum(
+        across // _CELL_MM, columns - 1
+    ).astype(int)
     counts = np.bincount((cells * len(CLASSES) + classes).ravel(), minlength=rows * columns * len(CLASSES))
     shares = counts.reshape(rows, columns, -1) / counts.reshape(rows, columns, -1).sum(-1, keepdims=True)
     thin = np.isin(CLASSES, [*LINEAR, "crayon"]) & (shares >= _THIN_SHARE)
@@ -132,9 +142,19 @@ def generate_hole(
     truth = pd.DataFrame({"hole": _HOLE, "depth_m": ((row + 0.5) / 100).round(3), "x_mm": (column + 0.5) * _CELL_MM})
     truth["label"] = pd.Categorical.from_codes(np.concatenate(grids).ravel(), CLASSES)
     write_table(hole.truth, truth)
-    write_table(hole.labels, truth.sample(frac=1, random_state=seed).groupby("label", observed=True).head(labels_per_class).sort_index())
-    percent = pd.DataFrame({g: truth.label.isin(LOG_GROUPS[g]) * 100 for g in ("altered", "fresh")}).groupby(row // 50).mean()
-    intervals = {"hole": _HOLE, "top_m": percent.index / 2, "bottom_m": np.minimum(percent.index / 2 + 0.5, length_mm / 1000)}
+    write_table(
+        hole.labels,
+        truth.sample(frac=1, random_state=seed).groupby("label", observed=True).head(labels_per_class).sort_index(),
+    )
+    percent = (
+        pd.DataFrame({g: truth.label.isin(LOG_GROUPS[g]) * 100 for g in ("altered", "fresh")}).groupby(row // 50).mean()
+    )
+    percent = 100 * percent.div(percent.sum(axis=1), axis=0)  # of the rock, as an expert would log it
+    intervals = {
+        "hole": _HOLE,
+        "top_m": percent.index / 2,
+        "bottom_m": np.minimum(percent.index / 2 + 0.5, length_mm / 1000),
+    }
     write_table(hole.expert, pd.DataFrame(intervals).join(percent.round(1)))
     write_table(hole.sections, pd.DataFrame([
         {"hole": _HOLE, "image": f"section-{i:04}.jpg", "top_m": i, "bottom_m": i + mm / 1000, "geometry": "cylinder"}

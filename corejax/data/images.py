@@ -51,7 +51,9 @@ def list_images(folder: Path) -> list[Path]:
 def _opened(path: Path) -> Iterator[Image.Image]:
     if Image.MAX_IMAGE_PIXELS and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
         Image.MAX_IMAGE_PIXELS = MAX_PIXELS
-    too_large = CorejaxError(f"{path} has more than {MAX_PIXELS // 10**6} million pixels, the limit; split or reduce it")
+    too_large = CorejaxError(
+        f"{path} has more than {MAX_PIXELS // 10**6} million pixels, the limit; split or reduce it"
+    )
     try:
         with Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -138,7 +140,10 @@ def _to_srgb(image: Image.Image) -> Image.Image:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
         mode = {"RGB": "RGB", "GRAY": "L", "CMYK": "CMYK"}.get(source.profile.xcolor_space.strip())
         if mode and (mode == "CMYK") == (image.mode == "CMYK"):
-            image = ImageCms.profileToProfile(image.convert(mode), source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+            image = (
+                ImageCms.profileToProfile(image.convert(mode), source, ImageCms.createProfile("sRGB"), outputMode="RGB")
+                or image
+            )
     image = image if image.mode == "RGB" else image.convert("RGB")
     if alpha:
         image.putalpha(alpha)

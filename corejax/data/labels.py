@@ -28,6 +28,15 @@ class Labels:
         """Some of the labelled patches, by mask or by place."""
         return Labels(self.classes, self.patch_ids[kept], self.class_ids[kept], self.row_ids[kept], self.counts)
 
+    def describe(self) -> dict[str, object]:
+        """What became of the labels, for `metrics.json`."""
+        per_class = np.bincount(self.class_ids, minlength=len(self.classes)).tolist()
+        return {
+            "patches": len(self.patch_ids),
+            "per_class": dict(zip(self.classes, per_class, strict=True)),
+            **self.counts,
+        }
+
 
 def class_key(name: str) -> str:
     """Names with the same key are one class."""
@@ -52,7 +61,13 @@ def read_depth_rows(table: Table, columns: list[str], holes: list[str], hole: st
     else:
         raise CorejaxError(f"{table.path}: no hole column; add one, or choose one of {', '.join(holes)} with --hole")
     if "top" in rows:
-        refuse([f"{table.at(row.Index)}: {fault}" for row in rows.itertuples() for fault in interval_faults(row.top, row.bottom)])
+        refuse(
+            [
+                f"{table.at(row.Index)}: {fault}"
+                for row in rows.itertuples()
+                for fault in interval_faults(row.top, row.bottom)
+            ]
+        )
     return rows.rename(columns=_HEADINGS)
 
 
@@ -65,7 +80,9 @@ def read_labels(table: Table, holes: list[str] | None, hole: str | None = None) 
         rows = read_depth_rows(table, ["depth", "x", "label"] if is_points else ["top", "bottom", "label"], holes, hole)
     rows["label"] = unify_spellings(rows.label)
     if (classes := rows.label.nunique()) > MAX_CLASSES:
-        raise CorejaxError(f"{table.path}: {classes} classes are past the limit of {MAX_CLASSES}; merge some, or choose another --column label=HEADING")
+        raise CorejaxError(
+            f"{table.path}: {classes} classes are past the limit of {MAX_CLASSES}; merge some, or choose another --column label=HEADING"
+        )
     if classes < 2:
         raise CorejaxError(f"{table.path}: every label is {rows.label.iloc[0]!r}; label at least two classes")
     return rows
@@ -76,11 +93,16 @@ def paint_intervals(rows: pd.DataFrame, hole: np.ndarray, depth_m: np.ndarray) -
 
     An interval holds its top but not its bottom.
     """
-    in_hole = {name: ids[np.argsort(depth_m[ids], kind="stable")] for name, ids in pd.Series(hole).groupby(hole).indices.items()}
+    in_hole = {
+        name: ids[np.argsort(depth_m[ids], kind="stable")]
+        for name, ids in pd.Series(hole).groupby(hole).indices.items()
+    }
     depths_m = {name: depth_m[ids] for name, ids in in_hole.items()}
     names, ends_m = rows.hole.to_numpy(), rows[["top_m", "bottom_m"]].to_numpy()
     order = np.argsort((rows.top_m - rows.bottom_m).round(6).to_numpy(), kind="stable")
-    return [(i, in_hole[names[i]][slice(*depths_m[names[i]].searchsorted(ends_m[i]))]) for i in order if names[i] in in_hole]
+    return [
+        (i, in_hole[names[i]][slice(*depths_m[names[i]].searchsorted(ends_m[i]))]) for i in order if names[i] in in_hole
+    ]
 
 
 def _hits(rows: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarray, int]:
@@ -105,7 +127,9 @@ def _why_no_match(rows: pd.DataFrame, layout: Layout) -> str:
         return f"name the images as the survey's table does, such as {layout.table.image[0]!r}"
     sections = layout.sections
     if not rows.hole.isin(sections.hole).any():
-        return f"its hole {rows.hole.iloc[0]!r} is not in the run; use {', '.join(map(repr, sections.hole.unique()[:10]))}"
+        return (
+            f"its hole {rows.hole.iloc[0]!r} is not in the run; use {', '.join(map(repr, sections.hole.unique()[:10]))}"
+        )
     depths = rows.filter(regex="_m$").to_numpy()
     low, high = sections.top_m.min(), sections.bottom_m.max()
     ranges = f"its depths are {depths.min():.10g} to {depths.max():.10g} m and the core's {low:.10g} to {high:.10g} m"
@@ -125,7 +149,11 @@ def match_labels(rows: pd.DataFrame, layout: Layout, origin: object) -> Labels:
     won = hits.drop_duplicates("patch", keep="last").sort_values("patch")
     classes = sorted(won.label.unique(), key=class_key)
     if len(classes) < 2:
-        what = f"only {classes[0]!r} falls on a patch, and two classes are needed" if classes else "no label falls on a patch"
+        what = (
+            f"only {classes[0]!r} falls on a patch, and two classes are needed"
+            if classes
+            else "no label falls on a patch"
+        )
         missed = rows[~rows.label.isin(classes)]
         raise CorejaxError(f"{origin}: {what}: {_why_no_match(missed, layout)}")
     counts = {

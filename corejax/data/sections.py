@@ -107,7 +107,9 @@ def _row_faults(row: Any, file: ImageFile | CorejaxError) -> Iterator[str]:
 
 def _crop(row: Any, file: ImageFile) -> tuple[int, ...]:
     edges = (getattr(row, name) for name in _CROP)
-    return tuple(whole if np.isnan(edge) else round(edge) for edge, whole in zip(edges, (0, 0, *file.size), strict=True))
+    return tuple(
+        whole if np.isnan(edge) else round(edge) for edge, whole in zip(edges, (0, 0, *file.size), strict=True)
+    )
 
 
 def read_sections(table: Table) -> list[Section]:
@@ -125,7 +127,9 @@ def read_sections(table: Table) -> list[Section]:
             crop = _crop(row, file)
             name = row.section or (path.stem if crop == (0, 0, *file.size) else f"{path.stem} at {row.top:.10g} m")
             diameter_mm = None if np.isnan(row.diameter) else row.diameter
-            section = Section(row.hole, name, row.top, row.bottom, row.geometry, diameter_mm, row.up, crop, path, file, where)
+            section = Section(
+                row.hole, name, row.top, row.bottom, row.geometry, diameter_mm, row.up, crop, path, file, where
+            )
             found = list(_scale_faults(section))
             if sections.setdefault(section.fingerprint, section) is not section:
                 found.append("the row repeats an earlier one; delete it")

@@ -47,7 +47,9 @@ class Blocks:
         sites_m = pd.DataFrame(self.sites_m[np.isin(self.ids, held_out)]).drop_duplicates().to_numpy()
         return np.isinf(KDTree(sites_m).query(self.sites_m[patch_ids], distance_upper_bound=self.buffer_m)[0])
 
-    def folds(self, patch_ids: np.ndarray, class_ids: np.ndarray, seed: int, count: int = FOLDS) -> list[tuple[np.ndarray, np.ndarray]]:
+    def folds(
+        self, patch_ids: np.ndarray, class_ids: np.ndarray, seed: int, count: int = FOLDS
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Masks over the labelled patches: for each fold, those to train on and those to score."""
         blocks = self.ids[patch_ids]
         fold_ids = assign_folds(blocks, class_ids, count, seed)

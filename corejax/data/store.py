@@ -52,7 +52,9 @@ class Store:
         try:
             return np.asarray(np.memmap(self._file(name), dtype, "r", shape=(len(self), *shape)))
         except (FileNotFoundError, ValueError):
-            raise CorejaxError(f"{self._file(name)} is missing or cut short; copy it again, or delete {self.folder} and ingest") from None
+            raise CorejaxError(
+                f"{self._file(name)} is missing or cut short; copy it again, or delete {self.folder} and ingest"
+            ) from None
 
     @cached_property
     def patches(self) -> np.ndarray:
@@ -88,6 +90,16 @@ class Store:
                 cells.write(cut.cells.astype("<i4").tobytes())
                 sources.append(cut.source | {"patches": len(cut.cells)})
         return dataclasses.replace(self, sources=sources)
+
+    def drop_uncommitted(self) -> None:
+        """Give back the space that `extended` took."""
+        if self.sources:
+            self.extended([])
+            return
+        for name in ("patches", "cells"):
+            self._file(name).unlink()
+        if not any(self.folder.iterdir()):
+            self.folder.rmdir()
 
     def commit(self) -> None:
         """Make this the folder's store, and delete the data of any other."""

@@ -21,7 +21,9 @@ MAX_ROWS = 2_000_000
 _HEADER_WITHIN = 50  # rows
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]*$))"  # text that a spreadsheet would run
 _NUMBER = {
-    mark: re.compile(rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:\{mark}\d*)?(?:[eE][+-]?\d{{1,2}})?")
+    mark: re.compile(
+        rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:\{mark}\d*)?(?:[eE][+-]?\d{{1,2}})?"
+    )
     for mark, group in (".,", ",.")
 }
 
@@ -53,7 +55,9 @@ class Table:
             return places[0]
         listed = ", ".join(repr(self.headings[i]) for i in places or range(len(self.headings)))
         if not places:
-            raise CorejaxError(f'{self.path}: no {name} column among {listed}; add one, or use --column "{name}=HEADING"')
+            raise CorejaxError(
+                f'{self.path}: no {name} column among {listed}; add one, or use --column "{name}=HEADING"'
+            )
         if len({self.headings[i] for i in places}) == 1:
             raise CorejaxError(f"{self.path}: two columns are headed {self.headings[places[0]]!r}; rename one")
         raise CorejaxError(
@@ -63,7 +67,9 @@ class Table:
     def read(self, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
         """These columns by our names for them, with lengths in our units. Blank optional cells are "" or NaN."""
         places = {name: self.place(name) for name in [*required, *filter(self.has, optional)]}
-        frame = pd.DataFrame({name: self.cells[places[name]] if name in places else "" for name in [*required, *optional]})
+        frame = pd.DataFrame(
+            {name: self.cells[places[name]] if name in places else "" for name in [*required, *optional]}
+        )
         refuse([
             f"{self.at(row)}: {self.headings[places[name]]} is empty; fill it in or delete the row"
             for name in required for row in frame.index[frame[name] == ""]
@@ -87,7 +93,9 @@ class Table:
         """These columns as numbers, all read with the one decimal mark that fits them. Blank cells are NaN."""
         cells = self.cells[sorted(set(places))]
         texts = {text: text.replace("−", "-").removesuffix("%").strip() for text in set(cells.to_numpy().flat) - {""}}
-        misfits = {mark: {raw for raw, text in texts.items() if not form.fullmatch(text)} for mark, form in _NUMBER.items()}
+        misfits = {
+            mark: {raw for raw, text in texts.items() if not form.fullmatch(text)} for mark, form in _NUMBER.items()
+        }
         mark = min(misfits, key=lambda mark: len(misfits[mark]))
         fault = "is not a number; correct it"
         if not any(misfits.values()) and (commas := {raw for raw in texts if "," in raw}):
@@ -136,7 +144,9 @@ def _shown(cell: object) -> object:
 
 def _check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
-        raise CorejaxError(f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split the table")
+        raise CorejaxError(
+            f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split the table"
+        )
 
 
 def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
@@ -159,7 +169,9 @@ def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
                 known = {place for name in COLUMNS for place in _places(name, row[:500], chosen)}
                 options.append((len(known), delimiter, row, itertools.chain(first[i + 1 :], rows)))
         if not any(option[0] for option in options):
-            raise CorejaxError(f"{path}: no header row found; add one, such as hole,image,top_m,bottom_m, and save as CSV UTF-8")
+            raise CorejaxError(
+                f"{path}: no header row found; add one, such as hole,image,top_m,bottom_m, and save as CSV UTF-8"
+            )
         _, delimiter, headings, below = max(options, key=lambda option: option[0])
         body = {number: [_clean(cell) for cell in row] for number, row in itertools.islice(below, MAX_ROWS + 1)}
     except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile, KeyError) as error:
@@ -167,7 +179,9 @@ def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
     return _table(path, headings, body, chosen, delimiter)
 
 
-def _table(path: Path, headings: list[str], body: dict[int, list[str]], chosen: dict[str, str], delimiter: str) -> Table:
+def _table(
+    path: Path, headings: list[str], body: dict[int, list[str]], chosen: dict[str, str], delimiter: str
+) -> Table:
     if len(body) > MAX_ROWS:
         raise CorejaxError(f"{path}: more than {MAX_ROWS:,} rows, which is the limit; split the table")
     width = len(headings)

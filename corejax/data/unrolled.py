@@ -16,7 +16,9 @@ def parse_colour(colour: str) -> tuple[int, ...]:
     try:
         return ImageColor.getrgb(colour)[:3]
     except ValueError:
-        raise CorejaxError(f"--guide-colour is {colour!r}: give a name such as blue, or a code such as '#2040c0'") from None
+        raise CorejaxError(
+            f"--guide-colour is {colour!r}: give a name such as blue, or a code such as '#2040c0'"
+        ) from None
 
 
 def core_columns(scan: np.ndarray) -> tuple[int, int]:

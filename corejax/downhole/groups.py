@@ -19,22 +19,30 @@ _WINDOWS_M = (1.0, 4.0)  # Grant et al. 2024, Table 4
 Groups = dict[str, list[str]]
 
 
-def resolve_groups(groups: Mapping[str, Sequence[str]], classes: list[str]) -> Groups:
-    """The groups with each class spelled as the run spells it. An entry may list several classes, with commas."""
+def resolve_groups(groups: Mapping[str, Sequence[str]] | None, classes: list[str], for_expert: bool) -> Groups:
+    """The groups with each class spelled as the run spells it. An entry may list several classes, with commas.
+
+    To compare with an expert, each class is a group by default.
+    """
+    groups = groups or {name: [name] for name in classes if for_expert}
     known, resolved = {class_key(name): name for name in classes}, {}
     for group, entries in groups.items():
         entries = [entries] if isinstance(entries, str) else entries
         names = [name for entry in entries for name in ([entry] if class_key(entry) in known else entry.split(","))]
         for name in names or [""]:
             if class_key(name) not in known:
-                raise CorejaxError(f"--group {group}: there is no class {name.strip()!r}; choose from {', '.join(classes)}")
+                raise CorejaxError(
+                    f"--group {group}: there is no class {name.strip()!r}; choose from {', '.join(classes)}"
+                )
         resolved[group] = list(dict.fromkeys(known[class_key(name)] for name in names))
     return resolved
 
 
 def group_profile(profile: Profile, groups: Groups) -> Profile:
     """Each group's share of every bin."""
-    return profile.with_shares(pd.DataFrame({group: profile.shares[names].sum(axis=1, min_count=1) for group, names in groups.items()}))
+    return profile.with_shares(
+        pd.DataFrame({group: profile.shares[names].sum(axis=1, min_count=1) for group, names in groups.items()})
+    )
 
 
 def running_mean(profile: Profile, window_m: float) -> pd.DataFrame:
@@ -53,11 +61,19 @@ def _heading_key(heading: str) -> str:
     return class_key(re.sub(r"(?i)[\s_]*[(\[]?(%|\bpercent|_percent|_pct)[)\]]?$", "", heading).replace("_", " "))
 
 
-def read_expert(table: Table, groups: Groups, holes: list[str], hole: str | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def read_expert(
+    table: Table, groups: Groups, sections: pd.DataFrame, hole: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """An expert's intervals, and each one's share (0 to 1) of the groups that the table speaks of.
 
     The table has a column of percentages for a group, or else a label that names a group or one of its classes.
     """
+    intervals = read_depth_rows(table, ["top", "bottom"], list(sections.hole.unique()), hole)
+    cored = intervals.join(sections.groupby("hole").agg(start_m=("top_m", "min"), end_m=("bottom_m", "max")), on="hole")
+    if not ((cored.top_m < cored.end_m) & (cored.bottom_m > cored.start_m)).any():
+        raise CorejaxError(
+            f"{table.path}: no interval lies in the run's core; check its holes, its depths and their unit"
+        )
     headings = [_heading_key(heading) for heading in table.headings]
     places = {group: headings.index(_heading_key(group)) for group in groups if _heading_key(group) in headings}
     if places:
@@ -65,14 +81,15 @@ def read_expert(table: Table, groups: Groups, holes: list[str], hole: str | None
         outside = ((percent < 0) | (percent > 100)).any(axis=1)
         refuse([f"{table.at(row)}: a percentage is outside 0 to 100; correct it" for row in percent.index[outside]])
         shares = pd.DataFrame({group: percent[place] / 100 for group, place in places.items()})
-        return read_depth_rows(table, ["top", "bottom"], holes, hole), shares
+        return intervals, shares
     if table.has("label"):
-        rows = read_depth_rows(table, ["top", "bottom", "label"], holes, hole)
-        keys = rows.label.map(class_key)
+        keys = table.read(["label"]).label.map(class_key)
         shares = pd.DataFrame({g: keys.isin([class_key(name) for name in [g, *names]]) for g, names in groups.items()})
         if shares.any(axis=None):
-            return rows, shares.loc[:, shares.any()].astype(float)
-    raise CorejaxError(f"{table.path}: no column or label names any of {', '.join(groups)}; rename them, or use --group")
+            return intervals, shares.loc[:, shares.any()].astype(float)
+    raise CorejaxError(
+        f"{table.path}: no column or label names any of {', '.join(groups)}; rename them, or use --group"
+    )
 
 
 def expert_profile(profile: Profile, intervals: pd.DataFrame, shares: pd.DataFrame) -> Profile:

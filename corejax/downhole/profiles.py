@@ -58,7 +58,9 @@ def class_profiles(layout: CoreLayout, class_ids: np.ndarray, classes: list[str]
     for hole, ids in layout.table.groupby("hole", observed=True).indices.items():
         edges = np.arange(tops[ids].min() // step, -(-bottoms[ids].max() // step) + 1) * step
         members = [ids[class_ids[ids] == i] for i in range(len(classes))]
-        cover = np.column_stack([np.diff(_length_above(edges, tops[m]) - _length_above(edges, bottoms[m])) for m in members])
+        cover = np.column_stack(
+            [np.diff(_length_above(edges, tops[m]) - _length_above(edges, bottoms[m])) for m in members]
+        )
         cover = pd.DataFrame(cover, columns=classes)
         profiles.append(Profile(hole, edges / _UM, cover.div(cover.sum(axis=1), axis=0)))
     return profiles

@@ -10,7 +10,9 @@ from corejax.losses.pairwise import gather, map_rows, squared_distances, total
 
 
 @functools.partial(jax.jit, static_argnames=("kernel", "axis_name"))
-def affinity_kl(latents: jax.Array, positions: jax.Array, d_max: float, *, kernel: str, axis_name: str | None = None) -> jax.Array:
+def affinity_kl(
+    latents: jax.Array, positions: jax.Array, d_max: float, *, kernel: str, axis_name: str | None = None
+) -> jax.Array:
     """KL(P || Q) between affinities in space and between latents (Grant et al. 2024, eq. 7 to 9).
 
     Both are normalised over all pairs i != j. q is proportional to 1 / (1 + |h_i - h_j|^2), and p, for two

@@ -98,7 +98,11 @@ def _moments(x: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 class Conv(nn.Module):
-    """A square convolution that keeps the map's size, apart from its stride."""
+    """A square convolution that keeps the map's size, apart from its stride.
+
+    On a 1 x 1 map, all taps but the centre would only see padding, so they are not kept. At 32 px they would be
+    more than half of ResNet-18's weights.
+    """
 
     features: int
     taps: int
@@ -107,8 +111,9 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.taps, self.taps, x.shape[-1], self.features)
-        x = conv(x, self.param("kernel", nn.initializers.he_normal(), shape).astype(x.dtype), self.stride, self.taps // 2)
+        taps = 1 if x.shape[:2] == (1, 1) else self.taps
+        shape = (taps, taps, x.shape[-1], self.features)
+        x = conv(x, self.param("kernel", nn.initializers.he_normal(), shape).astype(x.dtype), self.stride, taps // 2)
         return x + self.param("bias", nn.initializers.zeros, shape[-1:]).astype(x.dtype) if self.use_bias else x
 
 

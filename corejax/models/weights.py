@@ -50,6 +50,15 @@ def imagenet_file(arch: str) -> Path:
         ) from error
 
 
+def _fitted(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A kernel cut down to its centre tap, or a centre tap ringed with zeros, where `shape` asks for it (see `Conv`)."""
+    if weights.ndim == 4 and shape[0] == 1:
+        return weights[len(weights) // 2, len(weights) // 2][None, None]
+    if weights.ndim == 4 and len(weights) == 1:
+        return np.pad(weights, [(shape[0] // 2,) * 2] * 2 + [(0, 0)] * 2)
+    return weights
+
+
 def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin: object) -> Variables:
     """A torchvision or timm ResNet's tensors, in the place of the backbone in `like`."""
     found: dict[Any, np.ndarray] = {}
@@ -57,7 +66,8 @@ def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin:
         if path[1] == "backbone":
             name = re.sub(r"_(?=\d)", ".", ".".join([*path[2:-1], _TORCH_NAMES[path[-1]]]))
             tensor = tensors.get(name, np.empty(0))
-            found[path] = np.ascontiguousarray(tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor, np.float32)
+            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
+            found[path] = np.ascontiguousarray(_fitted(tensor, leaf.shape), np.float32)
             if found[path].shape != leaf.shape:
                 raise CorejaxError(f"{origin}: {name} is missing or has another shape; give weights that fit --arch")
     if sum(name.startswith("layer") and name.endswith(".running_mean") for name in tensors) >= len(found) // 5:
@@ -75,4 +85,9 @@ def load_safetensors(path: Path, like: Variables) -> Variables:
 
 def transfer(source: Variables, like: Variables, parts: tuple[str, ...] = ("backbone",)) -> Variables:
     """`like`, with these top-level modules taken from `source`."""
-    return {name: tree | {part: source[name][part] for part in parts if part in tree} for name, tree in like.items()}
+    given = flatten_dict(source)
+    taken = {path: leaf for path, leaf in flatten_dict(like).items() if path[1] in parts}
+    found = {path: _fitted(given.get(path, np.empty(0)), leaf.shape) for path, leaf in taken.items()}
+    if any(found[path].shape != leaf.shape for path, leaf in taken.items()):
+        raise CorejaxError("the starting weights are an autoencoder's for another input size; give the same --input-px")
+    return unflatten_dict(flatten_dict(like) | found)

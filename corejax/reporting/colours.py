@@ -4,7 +4,20 @@ import numpy as np
 from matplotlib.colors import to_hex, to_rgb
 
 # Paul Tol's "muted" scheme, which stays distinct with colour blindness, then colours that differ from it in lightness.
-_BASE = ("#332288", "#DDCC77", "#117733", "#88CCEE", "#882255", "#44AA99", "#CC6677", "#999933", "#AA4499", "#DDDDDD", "#000000", "#EE7733")
+_BASE = (
+    "#332288",
+    "#DDCC77",
+    "#117733",
+    "#88CCEE",
+    "#882255",
+    "#44AA99",
+    "#CC6677",
+    "#999933",
+    "#AA4499",
+    "#DDDDDD",
+    "#000000",
+    "#EE7733",
+)
 
 
 def class_colours(count: int) -> list[str]:

@@ -42,7 +42,9 @@ def _svg(figure: Figure) -> str:
 def _coarse(profile: Profile, shares: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     """At most `_MOST_ROWS` bins: their edges and mean shares."""
     step = -(-len(shares) // _MOST_ROWS)
-    return np.append(profile.edges_m[:-1:step], profile.edges_m[-1]), shares.groupby(np.arange(len(shares)) // step).mean()
+    return np.append(profile.edges_m[:-1:step], profile.edges_m[-1]), shares.groupby(
+        np.arange(len(shares)) // step
+    ).mean()
 
 
 def _tracks(profile: Profile, widths: list[float], width_in: float) -> tuple[Figure, Any]:
@@ -77,6 +79,12 @@ def log_tracks(profile: Profile, colours: list[str]) -> str:
 
 @style()
 def group_tracks(profile: Profile, curves: dict[str, pd.DataFrame]) -> str:
+    """`group_figure`, for a page."""
+    return _svg(group_figure(profile, curves))
+
+
+@style()
+def group_figure(profile: Profile, curves: dict[str, pd.DataFrame]) -> Figure:
     """A track for each group: its share, its running mean (rescaled where it can be) and the expert's."""
     groups, (ours, _, _, _, _, _, expert) = list(profile.shares), class_colours(7)
     figure, axes = _tracks(profile, [1] * len(groups), min(11.5, 2.6 * len(groups) + 1))
@@ -95,7 +103,7 @@ def group_tracks(profile: Profile, curves: dict[str, pd.DataFrame]) -> str:
         axis.set(title=_title(group, 22), xlim=(-2, 102), xlabel="%")
     entries = {line.get_label(): line for axis in axes for line in axis.lines}
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 2 * len(groups)))
-    return _svg(figure)
+    return figure
 
 
 @style()
@@ -104,7 +112,9 @@ def class_map(table: pd.DataFrame, class_ids: np.ndarray, colours: list[str]) ->
     figure = Figure((9, 7))
     axis = figure.subplots()
     size = float(np.clip(60_000 / len(table), 1, 80))
-    axis.scatter(table.x_m, table.y_m, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True)
+    axis.scatter(
+        table.x_m, table.y_m, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True
+    )
     axis.set(xlabel="East (m)", ylabel="North (m)", aspect="equal")
     return _svg(figure)
 

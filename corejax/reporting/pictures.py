@@ -61,7 +61,9 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
             shape = min(rows_per_strip, section.rows - first), section.columns
             ids = slice(*(section.start + rows.searchsorted([first, first + shape[0]])))
             cells = layout.cells[ids] - [first, 0]
-            core = Image.fromarray(mosaic(patches[ids], cells, shape)).resize((shape[1] * px, shape[0] * px), Image.Resampling.BOX)
+            core = Image.fromarray(mosaic(patches[ids], cells, shape)).resize(
+                (shape[1] * px, shape[0] * px), Image.Resampling.BOX
+            )
             classes = mosaic(palette[class_ids[ids], None, None], cells, shape)
             top_m, bottom_m = section.top_m + np.array([first, first + shape[0]]) * layout.patch_mm / 1000
             size = round(shape[1] * shown_px), round(shape[0] * shown_px)
@@ -72,4 +74,7 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
 def example_patches(patches: np.ndarray, class_ids: np.ndarray, classes: int, count: int = 10) -> list[list[str]]:
     """For each class, a random few of the patches predicted as it: a fair sample, not the best ones."""
     rng = np.random.default_rng(0)
-    return [[picture(patches[i]) for i in np.sort(rng.permutation(np.flatnonzero(class_ids == c))[:count])] for c in range(classes)]
+    return [
+        [picture(patches[i]) for i in np.sort(rng.permutation(np.flatnonzero(class_ids == c))[:count])]
+        for c in range(classes)
+    ]

@@ -39,7 +39,9 @@ def save(folder: Path, tree: Any, notes: dict[str, Any]) -> None:
             checkpointer.save(folder.resolve() / "arrays", jax.tree.map(np.asarray, tree))
     except ValueError as error:  # how TensorStore reports a failed write
         remove(folder)
-        raise CorejaxError(f"cannot write {folder}: {str(error).split(' [')[0]}; free some space and run this again") from error
+        raise CorejaxError(
+            f"cannot write {folder}: {str(error).split(' [')[0]}; free some space and run this again"
+        ) from error
     write_json(folder / _NOTES, notes)
 
 
@@ -59,4 +61,6 @@ def load(folder: Path, like: Any = None) -> Any:
 
 def latest(folder: Path) -> Path | None:
     """The newest whole checkpoint among a folder's numbered ones."""
-    return max((notes.parent for notes in folder.glob(f"[0-9]*/{_NOTES}")), key=lambda path: int(path.name), default=None)
+    return max(
+        (notes.parent for notes in folder.glob(f"[0-9]*/{_NOTES}")), key=lambda path: int(path.name), default=None
+    )

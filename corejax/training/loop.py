@@ -57,7 +57,9 @@ def device_batch_size(wanted: int, items: int) -> int:
 def train_step(objective: Objective, optimiser: Optimiser, state: State, batch: Any, seed: Any) -> tuple[State, Any]:
     """One update. The sharding of `batch` spreads it over the devices; negatives and batch statistics stay global."""
     key, params = jax.random.fold_in(jax.random.key(seed), state.step), state.variables["params"]
-    loss_and_gradient = jax.value_and_grad(lambda p: objective(state.variables | {"params": p}, batch, key), has_aux=True)
+    loss_and_gradient = jax.value_and_grad(
+        lambda p: objective(state.variables | {"params": p}, batch, key), has_aux=True
+    )
     (loss, (batch_stats, figures)), gradient = loss_and_gradient(params)
     updates, optimiser_state = optimiser.build().update(gradient, state.optimiser, params)
     variables = {"params": optax.apply_updates(params, updates), "batch_stats": batch_stats}

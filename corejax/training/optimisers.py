@@ -22,13 +22,19 @@ class Optimiser:
         rate: optax.ScalarOrSchedule = self.learning_rate
         if self.cosine_steps > 1:
             warm_up = self.cosine_steps // 10
-            rate = optax.warmup_cosine_decay_schedule(self.learning_rate / (warm_up + 1), self.learning_rate, warm_up, self.cosine_steps)
+            rate = optax.warmup_cosine_decay_schedule(
+                self.learning_rate / (warm_up + 1), self.learning_rate, warm_up, self.cosine_steps
+            )
         steps = [optax.clip_by_global_norm(self.clip_norm)] if self.clip_norm else []
         if self.weight_decay:
-            steps.append(optax.add_decayed_weights(self.weight_decay, lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree)))
+            steps.append(
+                optax.add_decayed_weights(self.weight_decay, lambda tree: jax.tree.map(lambda x: x.ndim > 1, tree))
+            )
         if self.name == "sgd":
             steps.append(optax.sgd(rate, momentum=0.9))
         else:
-            steps.append(optax.adam(rate) if self.name == "adam" else optax.rmsprop(rate, decay=0.99, eps_in_sqrt=False))
+            steps.append(
+                optax.adam(rate) if self.name == "adam" else optax.rmsprop(rate, decay=0.99, eps_in_sqrt=False)
+            )
         chain = optax.chain(*steps)
         return optax.MultiSteps(chain, self.accumulate).gradient_transformation() if self.accumulate > 1 else chain

@@ -47,7 +47,9 @@ def batches_for(settings: PretrainSettings, patches: np.ndarray, positions: np.n
         positions = np.random.default_rng([settings.seed, 3]).permutation(positions)
     neighbours = None if settings.method == "simclr" else Neighbours.within(positions, settings.radius)
     if neighbours and not len(neighbours.ids) and settings.radius < 1:
-        raise CorejaxError(f"--radius {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more")
+        raise CorejaxError(
+            f"--radius {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more"
+        )
     return pair_batches(patches, positions, neighbours, *schedule), size
 
 
@@ -76,12 +78,17 @@ def pretrain_network(
     def phase(objective: Objective, variables: Variables, batches: grain.MapDataset, name: str) -> Trained:
         optimiser = Optimiser(settings.optimiser, rate, len(batches), settings.weight_decay)
         checkpoints = folder / name if folder else None
-        return Trained(network, *train(objective, optimiser, variables, batches, seed=settings.seed, title=name, folder=checkpoints))
+        return Trained(
+            network,
+            *train(objective, optimiser, variables, batches, seed=settings.seed, title=name, folder=checkpoints),
+        )
 
     first = phase(objective, variables, batches[:plain_steps], settings.method)
     if not (isinstance(objective, Reconstruction) and settings.cluster_weight):
         return first
     objective = dataclasses.replace(objective, cluster_weight=settings.cluster_weight)
-    second = phase(objective, _with_centres(network, first.variables, patches, settings), batches[plain_steps:], "clustering")
+    second = phase(
+        objective, _with_centres(network, first.variables, patches, settings), batches[plain_steps:], "clustering"
+    )
     later = [row | {"step": row["step"] + plain_steps} for row in second.history]
     return Trained(network, second.variables, first.history + later)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,9 @@ def _counted(cuts: Iterable[Cut], total: int, unit: str) -> Iterator[Cut]:
             advance(1)
 
 
-def _starting_store(run: Run, old: Store | None, settings: IngestSettings, listed: list[Any], survey: bool, append: bool) -> Store:
+def _starting_store(
+    run: Run, old: Store | None, settings: IngestSettings, listed: list[Any], survey: bool, append: bool
+) -> Store:
     """The present store if it can simply grow, or else an empty one."""
     if old and old.settings == settings and ("hole" not in old.sources[0]) == survey:
         stale = {source["fingerprint"] for source in old.sources} - {source.fingerprint for source in listed}
@@ -47,7 +49,9 @@ def _starting_store(run: Run, old: Store | None, settings: IngestSettings, liste
             places = {_place(source) for source in old.sources if source["fingerprint"] in stale}
             for source in listed:
                 if ((source.name,) if survey else (source.hole, source.name, source.top_m)) in places:
-                    raise CorejaxError(f"{source.image} is in {run.path} already, and differs; list everything and leave --append out")
+                    raise CorejaxError(
+                        f"{source.image} is in {run.path} already, and differs; list everything and leave --append out"
+                    )
             return old
     if old and append:
         raise CorejaxError(f"--append cannot change how {run.path} was ingested; leave the other options out")
@@ -58,7 +62,15 @@ def _place(source: dict[str, Any]) -> tuple[Any, ...]:
     return (source["hole"], source["section"], source["top_m"]) if "hole" in source else (source["image"],)
 
 
-def ingest(sections: PathLike, out: PathLike, *, append: bool = False, columns: ColumnChoices = None, **options: Any) -> Store:
+def ingest(
+    sections: PathLike,
+    out: PathLike,
+    *,
+    append: bool = False,
+    columns: ColumnChoices = None,
+    check: Callable[[Store], None] = lambda store: None,
+    **options: Any,
+) -> Store:
     """Cut the images of a SECTIONS table (or a table of located images) into the patch store of a run folder.
 
     If the run holds some of them already, only the new ones are cut, and the trained encoder stays. If any
@@ -69,6 +81,7 @@ def ingest(sections: PathLike, out: PathLike, *, append: bool = False, columns: 
         out: the run folder.
         append: keep the sections that the run holds and the table does not list.
         columns: which heading is meant, as in {"top": "Top Depth [m]"}.
+        check: sees the new store before it counts, and may raise to leave the run as it was.
         options: fields of `corejax.settings.IngestSettings`. Those left out keep the run's values.
     """
     IngestSettings.build(**options)
@@ -88,15 +101,23 @@ def ingest(sections: PathLike, out: PathLike, *, append: bool = False, columns: 
         store = _starting_store(run, old, settings, listed, survey, append)
         known = {source["fingerprint"] for source in store.sources}
         if not (new := [source for source in listed if source.fingerprint not in known]):
+            check(store)
             say("ingest: up to date")
             return store
         patches = len(new) if survey else sum(s.length_mm * s.width_mm for s in new) / settings.patch_mm**2
         if (needed := patches * store.patch_px**2 * 3) > shutil.disk_usage(run.path).free:
-            raise CorejaxError(f"{out}: the patches need {needed / 1e9:.3g} GB, more than is free; make room or lower --patch-px")
+            raise CorejaxError(
+                f"{out}: the patches need {needed / 1e9:.3g} GB, more than is free; make room or lower --patch-px"
+            )
         cuts = cut_located_images(new, settings) if survey else cut_sections(new, settings)
         grown = store.extended(_counted(cuts, len(new), "images" if survey else "sections"))
-        if not len(grown):
-            raise CorejaxError(f"{sections}: no patch has a picture in it; check the images and --patch-mm")
+        try:
+            if not len(grown):
+                raise CorejaxError(f"{sections}: no patch has a picture in it; check the images and --patch-mm")
+            check(grown)
+        except CorejaxError:
+            store.drop_uncommitted()
+            raise
         run.invalidate("classify" if store is old else "pretrain")
         grown.commit()
     say(f"ingest: the run holds {len(grown):,} patches of {grown.patch_px} px")

@@ -39,18 +39,28 @@ class GroupLog:
         if (rescaled := grouping.rescaled(smooth[compared])).shape[1] > 1:
             curves[" rescaled"] = rescaled
         if self.expert:
-            curves |= {" expert": self.expert.shares, " expert running mean": grouping.running_mean(self.expert, self.smooth_m)}
+            curves |= {
+                " expert": self.expert.shares,
+                " expert running mean": grouping.running_mean(self.expert, self.smooth_m),
+            }
         return curves
 
     def table(self) -> pd.DataFrame:
         """Its rows of `groups.csv`."""
-        return self.ours.with_shares(pd.concat([c.add_suffix(kind) for kind, c in self.curves().items()], axis=1)).table()
+        return self.ours.with_shares(
+            pd.concat([c.add_suffix(kind) for kind, c in self.curves().items()], axis=1)
+        ).table()
 
 
-def _group_logs(profiles: list[Profile], groups: grouping.Groups, experts: list[Profile] | None, smooth_m: float) -> list[GroupLog]:
+def _group_logs(
+    profiles: list[Profile], groups: grouping.Groups, experts: list[Profile] | None, smooth_m: float
+) -> list[GroupLog]:
     if not groups:
         return []
-    return [GroupLog(grouping.group_profile(p, groups), experts[i] if experts else None, smooth_m) for i, p in enumerate(profiles)]
+    return [
+        GroupLog(grouping.group_profile(p, groups), experts[i] if experts else None, smooth_m)
+        for i, p in enumerate(profiles)
+    ]
 
 
 def saved_logs(run: Run, layout: CoreLayout, predictions: Predictions) -> tuple[list[Profile], list[GroupLog]]:
@@ -60,7 +70,10 @@ def saved_logs(run: Run, layout: CoreLayout, predictions: Predictions) -> tuple[
     profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm)
     if record["compared"]:
         with np.load(run.path / _EXPERT) as arrays:
-            experts = [p.with_shares(pd.DataFrame(arrays[f"arr_{i}"], columns=record["compared"])) for i, p in enumerate(profiles)]
+            experts = [
+                p.with_shares(pd.DataFrame(arrays[f"arr_{i}"], columns=record["compared"]))
+                for i, p in enumerate(profiles)
+            ]
     return profiles, _group_logs(profiles, record["groups"], experts, settings.smooth_m)
 
 
@@ -68,7 +81,9 @@ def _write_groups(run: Run, logs: list[GroupLog], groups: grouping.Groups, metri
     write_table(run.path / "groups.csv", pd.concat([hole.table() for hole in logs]))
     experts = [hole.expert for hole in logs if hole.expert]
     correlations = grouping.correlations([hole.ours for hole in logs], experts) if experts else []
-    write_json(run.path / "groups.json", {"groups": groups, "f1": group_f1(metrics, groups), "correlations": correlations})
+    write_json(
+        run.path / "groups.json", {"groups": groups, "f1": group_f1(metrics, groups), "correlations": correlations}
+    )
     if experts:
         with replacing(run.path / _EXPERT) as file:
             np.savez(file, *(expert.shares.to_numpy() for expert in experts))
@@ -103,16 +118,17 @@ def log(
             raise CorejaxError(f"{folder} holds located images, which have no downhole log; go on to `corejax report`")
         predictions = Predictions.load(run)
         profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm)
-        named = grouping.resolve_groups(groups or {name: [name] for name in predictions.classes if expert}, predictions.classes)
+        named = grouping.resolve_groups(groups, predictions.classes, bool(expert))
         experts, compared, expert_key = None, [], None
         if expert:
-            intervals, shares = grouping.read_expert(read_table(expert, columns), named, [p.hole for p in profiles], hole)
+            intervals, shares = grouping.read_expert(read_table(expert, columns), named, layout.sections, hole)
             experts = [grouping.expert_profile(profile, intervals, shares) for profile in profiles]
-            if all(profile.shares.isna().all(axis=None) for profile in experts):
-                raise CorejaxError(f"{expert}: no interval lies in the run's core; check its holes, depths and their unit")
             compared, expert_key = list(shares), intervals.to_csv() + shares.to_csv()
         record = {"settings": dataclasses.asdict(settings), "groups": named, "compared": compared}
-        key, table = fingerprint(predictions_key(run), record, list(named), expert_key), pd.concat([p.table() for p in profiles], ignore_index=True)
+        key, table = (
+            fingerprint(predictions_key(run), record, list(named), expert_key),
+            pd.concat([p.table() for p in profiles], ignore_index=True),
+        )
         if run.is_current("log", key):
             say("log: up to date")
             return table

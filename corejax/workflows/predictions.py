@@ -29,7 +29,10 @@ class Predictions:
     def save(self, run: Run) -> None:
         """Write `OUTPUTS`."""
         labels = np.array(self.classes, object)[self.class_ids]
-        write_table(run.path / "predictions.csv", run.store().layout.table.assign(label=labels, confidence=self.confidence.astype(float).round(4)))
+        write_table(
+            run.path / "predictions.csv",
+            run.store().layout.table.assign(label=labels, confidence=self.confidence.astype(float).round(4)),
+        )
         write_json(run.path / "metrics.json", self.metrics)
         with replacing(run.path / _ARRAYS) as file:
             np.savez(file, class_ids=self.class_ids.astype(np.uint8), confidence=self.confidence.astype(np.float32))

@@ -17,7 +17,9 @@ from corejax.workflows.logs import log, saved_logs
 from corejax.workflows.predictions import Predictions, predictions_key
 
 
-def _core_parts(run: Run, layout: CoreLayout, patches: np.ndarray, predictions: Predictions, colours: list[str]) -> dict[str, Any]:
+def _core_parts(
+    run: Run, layout: CoreLayout, patches: np.ndarray, predictions: Predictions, colours: list[str]
+) -> dict[str, Any]:
     profiles, group_logs = saved_logs(run, layout, predictions)
     holes, length_m = [profile.hole for profile in profiles], (layout.sections.bottom_m - layout.sections.top_m).sum()
     return {
@@ -39,7 +41,11 @@ def _page(run: Run, predictions: Predictions) -> str:
         parts = {"title": "Classes of located images", "facts": [(f"{len(store):,}", "images")], "groups": None}
         parts["map"] = figures.class_map(store.layout.table, predictions.class_ids, colours)
     trainings = {"Pretraining": records["pretrain"], "Fine-tuning": records.get("finetune")}
-    histories = {name: read_json(run.inside(r["folder"]) / "weights" / "notes.json")["history"] for name, r in trainings.items() if r}
+    histories = {
+        name: read_json(run.inside(r["folder"]) / "weights" / "notes.json")["history"]
+        for name, r in trainings.items()
+        if r
+    }
     return render(
         "core.html",
         metrics=predictions.metrics,
@@ -47,7 +53,8 @@ def _page(run: Run, predictions: Predictions) -> str:
         shares=np.bincount(predictions.class_ids, minlength=classes) / len(store),
         examples=pictures.example_patches(store.patches, predictions.class_ids, classes),
         curves=[(name, figures.training_curves(history)) for name, history in histories.items() if history],
-        stages={"ingest": dataclasses.asdict(store.settings)} | {name: _shared(r["settings"]) for name, r in records.items() if name != "report"},
+        stages={"ingest": dataclasses.asdict(store.settings)}
+        | {name: _shared(r["settings"]) for name, r in records.items() if name != "report"},
         **parts,
     )
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import jax
-
 from corejax.data.files import file_fingerprint
 from corejax.errors import CorejaxError
 from corejax.models import weights
@@ -35,14 +33,16 @@ def starting_variables(network: Network, init: str, seed: int) -> Variables:
         return fresh
     if init == "imagenet" or not Path(init).is_dir():
         if network.arch == "alexnet":
-            raise CorejaxError(f"--init {init}: an autoencoder starts from random weights or from another run; give one of those")
-        return weights.load_safetensors(weights.imagenet_file(network.arch) if init == "imagenet" else Path(init), fresh)
+            raise CorejaxError(
+                f"--init {init}: an autoencoder starts from random weights or from another run; give one of those"
+            )
+        return weights.load_safetensors(
+            weights.imagenet_file(network.arch) if init == "imagenet" else Path(init), fresh
+        )
     run, record = _trained_record(Path(init))
     source = Trained.load(run.inside(record["folder"]) / "weights")
-    variables = weights.transfer(source.variables, fresh)
-    if jax.tree.map(lambda x: x.shape, variables) != jax.tree.map(lambda x: x.shape, fresh):
+    if source.network.arch != network.arch:
         raise CorejaxError(
-            f"--init {init} holds a {source.network.arch} at {source.network.input_px} px,"
-            f" which does not fit a {network.arch} at {network.input_px} px; choose the same --arch"
+            f"--init {init} holds a {source.network.arch}, not a {network.arch}; start from one that fits"
         )
-    return variables
+    return weights.transfer(source.variables, fresh)

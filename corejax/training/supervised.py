@@ -1,0 +1,65 @@
+"""Training a ResNet on classes of patches: the SVM's pseudo-labels, or a geologist's own."""
+
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from corejax.augment import AUGMENTATIONS
+from corejax.data.pipelines import shuffled_batches
+from corejax.models import weights
+from corejax.models.network import Network, Variables
+from corejax.progress import progress
+from corejax.settings import FinetuneSettings
+from corejax.training import inference
+from corejax.training.loop import device_batch_size, train
+from corejax.training.objectives import Classification
+from corejax.training.optimisers import Optimiser
+from corejax.training.trained import Trained
+
+
+def with_class_head(encoder: Trained, classes: int, settings: FinetuneSettings) -> tuple[Network, Variables]:
+    """A pretrained ResNet, with a fresh linear layer in place of its projection head."""
+    network = encoder.network.clone(head=(classes,), input_px=settings.input_px or encoder.network.input_px)
+    return network, weights.transfer(
+        encoder.variables, weights.random_variables(network, settings.seed), ("backbone", "latent")
+    )
+
+
+def train_on_classes(
+    network: Network,
+    variables: Variables,
+    patches: np.ndarray,
+    patch_ids: np.ndarray,
+    class_ids: np.ndarray,
+    settings: FinetuneSettings,
+    folder: Path | None = None,
+) -> Trained:
+    """Train every layer on some of the uint8 patches [N, px, px, 3] and their classes."""
+    size = device_batch_size(settings.batch_size, len(patch_ids))
+    steps = settings.total_steps(len(patch_ids), size)
+    batches = shuffled_batches(
+        len(patch_ids),
+        size,
+        steps,
+        settings.seed,
+        lambda ids, _: {"images": patches[patch_ids[ids]], "labels": class_ids[ids].astype(np.int32)},
+    )
+    optimiser = Optimiser(
+        "adam", settings.learning_rate, steps if settings.schedule == "cosine" else 0, settings.weight_decay
+    )
+    objective = Classification(network, AUGMENTATIONS["flips"])
+    return Trained(
+        network, *train(objective, optimiser, variables, batches, seed=settings.seed, title="finetune", folder=folder)
+    )
+
+
+def predict_classes(trained: Trained, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each patch's class, and the network's probability of it."""
+    chances = []
+    with progress("predict", len(patches), "patches") as advance:
+        for logits in inference.stream(trained.network, trained.variables, patches, "head"):
+            chances.append(softmax(logits, axis=1))
+            advance(len(logits))
+    joined = np.concatenate(chances)
+    return joined.argmax(1), joined.max(1)

@@ -1,0 +1,1 @@
+"""The papers' experiments. Run each from the repository root, as `python -m experiments.NAME`."""

@@ -1,0 +1,194 @@
+"""What the drill-core experiments share: the data, the encoders, the draws of labels, and one result."""
+
+import argparse
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import corejax
+from corejax import cli, hardware
+from corejax.classifier.fitting import fit_to_labels
+from corejax.classifier.metrics import score
+from corejax.classifier.projection import Projection
+from corejax.classifier.svm import predict_svm
+from corejax.data.files import file_fingerprint
+from corejax.data.generated import GABBROS, LINEAR, NOISE
+from corejax.data.labels import Labels, class_key, match_labels
+from corejax.data.splits import Blocks, assign_folds
+from corejax.settings import ClassifySettings, FinetuneSettings, IngestSettings, PretrainSettings
+from corejax.training.supervised import predict_classes, train_on_classes
+from corejax.workflows.classifying import load_labels
+from corejax.workflows.finetuning import starting_point
+from corejax.workflows.folder import Run
+from experiments.results import remembered
+
+METHODS: dict[str, dict[str, Any]] = {
+    "AE": {"method": "ae"},
+    "LGA": {"method": "lga"},
+    "SimCLR": {"method": "simclr"},
+    "GeoCLR": {"method": "geoclr"},
+    "LGA, shuffled positions": {"method": "lga", "shuffle_positions": True},
+    "LGA, student kernel": {"method": "lga", "kernel": "student"},
+}
+PAPER_METHODS = list(METHODS)[:4]
+SUPERVISED = "Supervised"
+SCORE_GROUPS = {
+    "geological": [*GABBROS, "alteration zone", *LINEAR],
+    "linear": LINEAR,
+    "bulk rock": GABBROS,
+    "noise": NOISE,
+}
+FOLDS = 3
+_SCORED_PER_CLASS = 300
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """The options of every drill-core experiment."""
+    options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    options.add_argument("--sections", type=Path, help="a SECTIONS table (default: a generated hole)")
+    options.add_argument("--labels", type=Path, help="its LABELS table")
+    options.add_argument(
+        "--out", type=Path, default=Path("runs/core"), help="for results; the experiments can share one"
+    )
+    options.add_argument(
+        "--paper", action="store_true", help="the paper's full settings: 224 px, batch 256, 200 epochs"
+    )
+    options.add_argument("--steps", type=int, default=500, help="steps for each network, without --paper")
+    options.add_argument("--input-px", type=int, default=32, help="without --paper")
+    options.add_argument("--draws", type=int, default=5, help="seeds of the split, the labels and supervised training")
+    options.add_argument("--encoders", type=int, default=1, help="seeds of pretraining, which the draws take in turn")
+    options.add_argument("--length-m", type=float, default=24, help="of the generated hole")
+    options.add_argument("--ignore", action="append", default=[], metavar="CLASS", help="a class to leave out")
+    options.add_argument("--margin-m", type=float, default=0, help="leave out this much at both ends of each interval")
+    options.add_argument("--group", **cli.ARGUMENTS["--group"], default={})
+    cli.add_settings(options, [IngestSettings])
+    return options
+
+
+class Study:
+    """One data set. The same draw gives every method the same held-out blocks and the same labels."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        if bool(args.sections) != bool(args.labels):
+            raise corejax.CorejaxError("give both --sections and --labels, or neither for the generated hole")
+        if min(args.draws, args.encoders, args.steps) < 1:
+            raise corejax.CorejaxError("--draws, --encoders and --steps must be 1 or more")
+        hardware.prepare()
+        self.args, self.out, self.folder = args, args.out, args.out / "run"
+        PretrainSettings.build(**self._pretraining("GeoCLR", 0))
+        self.generated = None if args.sections else corejax.generate_hole(args.out / "generated", args.length_m)
+        sections, labels = (
+            (self.generated.sections, self.generated.truth) if self.generated else (args.sections, args.labels)
+        )
+        self.store = corejax.ingest(
+            sections, self.folder, **{name: getattr(args, name, None) for name in IngestSettings.names()}
+        )
+        rows = load_labels(labels, self.store.layout)[0]
+        rows = rows[~rows.label.map(class_key).isin(map(class_key, args.ignore))]
+        if "top_m" in rows:
+            rows = rows.assign(top_m=rows.top_m + args.margin_m, bottom_m=rows.bottom_m - args.margin_m).query(
+                "top_m < bottom_m"
+            )
+        self.labels, self.blocks = match_labels(rows, self.store.layout, labels), Blocks.cut(self.store.layout)
+        self.key = [self.store.fingerprint, file_fingerprint(labels), args.ignore, args.margin_m]
+        self.encoder = functools.cache(self._encoder)
+
+    def caption(self, text: str) -> str:
+        """A table's caption, with the settings."""
+        size = "the paper's settings" if self.args.paper else f"{self.args.steps} steps at {self.args.input_px} px"
+        data = "Generated hole" if self.generated else self.args.sections.resolve().parent.name
+        return (
+            f"**{text}.** {data}; {size}; {self.args.draws} draws of labels; {self.args.encoders} encoder(s) a method."
+        )
+
+    def _pretraining(self, method: str, draw: int) -> dict[str, Any]:
+        options = METHODS[method] | {"recipe": "paper", "seed": draw % self.args.encoders}
+        batch_size = 128 if method == "AE" else 64  # AE draws no partners: this gives all methods as many images
+        return options | (
+            {}
+            if self.args.paper
+            else {"steps": self.args.steps, "input_px": self.args.input_px, "batch_size": batch_size}
+        )
+
+    def _training(self, method: str, draw: int) -> FinetuneSettings:
+        short = {"steps": self.args.steps, "input_px": self.args.input_px, "batch_size": 32}
+        return FinetuneSettings.build(
+            supervised=method == SUPERVISED, seed=draw, **{"recipe": "paper"} if self.args.paper else short
+        )
+
+    def _encoder(self, method: str, seed: int) -> tuple[dict[str, Any], np.ndarray]:
+        corejax.pretrain(self.folder, **self._pretraining(method, seed))
+        embeddings = corejax.embeddings(self.folder)
+        return Run(self.folder).require("pretrain"), Projection.fit(embeddings).apply(embeddings)
+
+    def fold_ids(self, draw: int) -> np.ndarray:
+        """The fold of every patch. Unlabelled patches count as one more class, so all blocks have a fold."""
+        class_ids = np.full(len(self.store), len(self.labels.classes))
+        class_ids[self.labels.patch_ids] = self.labels.class_ids
+        return (assign_folds(self.blocks.ids, class_ids, FOLDS, draw) + draw) % FOLDS
+
+    def _some(self, allowed: np.ndarray, per_class: int, draw: int) -> Labels:
+        order = np.random.default_rng(draw).permutation(np.flatnonzero(allowed[self.labels.patch_ids]))
+        chosen = [order[self.labels.class_ids[order] == c][:per_class] for c in range(len(self.labels.classes))]
+        return self.labels.subset(np.sort(np.concatenate(chosen)))
+
+    def predict(
+        self,
+        method: str,
+        per_class: int,
+        draw: int,
+        finetune: bool,
+        held_out: np.ndarray,
+        wanted: np.ndarray,
+        folder: Path,
+    ) -> np.ndarray:
+        """Classes of the patches `wanted`, from labels and pseudo-labels that keep clear of the mask `held_out`."""
+        clear = self.blocks.clear_of(self.blocks.ids[held_out], np.arange(len(self.store)))
+        known = self._some(clear, per_class, draw)
+        if method == SUPERVISED:
+            record, targets = {"settings": {"method": method}}, (known.patch_ids, known.class_ids)
+        else:
+            record, features = self.encoder(method, draw % self.args.encoders)
+            svm = fit_to_labels(features, known, ClassifySettings())
+            if not finetune:
+                return predict_svm(svm, features[wanted])[0]
+            targets = np.flatnonzero(clear), predict_svm(svm, features[clear])[0]
+        settings = self._training(method, draw)
+        start = starting_point(Run(self.folder), record, len(known.classes), settings)
+        trained = train_on_classes(*start, self.store.patches, *targets, settings, folder)
+        return np.concatenate(
+            [
+                predict_classes(trained, self.store.patches[ids])[0]
+                for ids in np.array_split(wanted, -(-len(wanted) // 20_000))
+            ]
+        )
+
+    def result_key(self, method: str, per_class: int, draw: int, finetune: bool) -> list[Any]:
+        """Everything that a result depends on."""
+        pretraining = method in METHODS and dataclasses.asdict(
+            PretrainSettings.build(**self._pretraining(method, draw))
+        )
+        training = (finetune or method == SUPERVISED) and dataclasses.asdict(self._training(method, draw))
+        return [self.key, method, per_class, draw, pretraining, training]
+
+    def metrics(self, method: str, per_class: int, draw: int, finetune: bool = False) -> dict[str, Any]:
+        """Scores on up to 300 labels a class in a third of the blocks."""
+
+        def compute(folder: Path) -> dict[str, Any]:
+            held_out = self.fold_ids(draw) == 0
+            scored = self._some(held_out, _SCORED_PER_CLASS, draw)
+            predicted = self.predict(method, per_class, draw, finetune, held_out, scored.patch_ids, folder)
+            return score(scored.class_ids, predicted, self.blocks.ids[scored.patch_ids], scored.classes)
+
+        return remembered(self.out, self.result_key(method, per_class, draw, finetune), compute)
+
+
+def main(experiment: Callable[[Study], None], options: argparse.ArgumentParser) -> None:
+    """Run an experiment from the command line."""
+    args = options.parse_args()
+    with cli.plain_errors():
+        experiment(Study(args))

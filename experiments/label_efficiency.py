@@ -1,0 +1,74 @@
+"""Macro F1 against labels per class, for five methods and two controls (Grant et al. 2024, Table 2 and Figure 6).
+
+python -m experiments.label_efficiency [--sections S --labels L] [--paper]
+"""
+
+import argparse
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from corejax.reporting.figures import style
+from experiments import core_study
+from experiments.core_study import METHODS, SUPERVISED, Study
+from experiments.results import mean_and_sd, save_figure, write_markdown
+
+_LOOKS = {
+    "AE": ("#EE7733", "--"),
+    "LGA": ("#EE7733", "-"),
+    "SimCLR": ("#332288", "--"),
+    "GeoCLR": ("#332288", "-"),
+    SUPERVISED: ("#777777", "--"),
+}
+_CONTRASTS = [("LGA", "AE"), ("LGA", "LGA, shuffled positions"), ("LGA", "LGA, student kernel"), ("GeoCLR", "SimCLR")]
+
+
+@style()
+def _figure(f1: pd.DataFrame) -> Figure:
+    figure = Figure((6.5, 3.8))
+    axis = figure.subplots()
+    for method, (colour, line) in _LOOKS.items():
+        by_count = f1[method].groupby("per_class")
+        axis.errorbar(
+            by_count.mean().index,
+            by_count.mean(),
+            by_count.std(),
+            color=colour,
+            linestyle=line,
+            marker="o",
+            markersize=3,
+            capsize=2,
+            label=method,
+        )
+    counts = f1.index.unique("per_class")
+    axis.set(xscale="log", xlabel="Labels per class", ylabel="Macro F1 on held-out blocks", ylim=(0, 1))
+    axis.set_xticks(counts, counts)
+    figure.legend(loc="outside right upper", handlelength=3.5)
+    return figure
+
+
+def experiment(study: Study) -> None:
+    """Write label_efficiency.csv, .md and .png."""
+    cells = pd.MultiIndex.from_product([study.args.per_class, range(study.args.draws)], names=["per_class", "draw"])
+    f1 = pd.DataFrame(
+        {method: [study.metrics(method, *cell)["macro_f1"] for cell in cells] for method in [*METHODS, SUPERVISED]},
+        cells,
+    )
+    gains = pd.DataFrame({f"{a} over {b}": f1[a] - f1[b] for a, b in _CONTRASTS})
+    f1.round(4).to_csv(study.out / "label_efficiency.csv")
+    write_markdown(study.out / "label_efficiency.md", {
+        study.caption("Macro F1, mean ± SD over draws"): f1.groupby("per_class").agg(mean_and_sd).T.rename_axis("Labels per class"),
+        "**Differences within each draw.**": gains.groupby("per_class").agg(mean_and_sd, "+").T.rename_axis("Labels per class"),
+    })  # fmt: skip
+    save_figure(_figure(f1), study.out / "label_efficiency.png")
+
+
+def parser() -> argparse.ArgumentParser:
+    """The experiment's options."""
+    options = core_study.parser(__doc__)
+    options.add_argument("--per-class", type=int, nargs="+", default=[3, 10, 30, 100, 200, 300])
+    return options
+
+
+if __name__ == "__main__":
+    core_study.main(experiment, parser())

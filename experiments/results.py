@@ -1,0 +1,51 @@
+"""Keeping an experiment's results, so that it resumes, and writing its tables and figures."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from corejax.data.files import fingerprint, read_json, write_json, write_text
+from corejax.training.loop import discard
+
+
+def remembered(folder: Path, key: Any, compute: Callable[[Path], Any]) -> Any:
+    """`compute(checkpoint_folder)`, run only if no result is saved under this key."""
+    path = folder / "results" / f"{fingerprint(key)}.json"
+    if not path.exists():
+        write_json(path, {"key": key, "result": compute(path.with_suffix(""))})
+        discard(path.with_suffix(""))
+    return read_json(path)["result"]
+
+
+def mean_and_sd(values: pd.Series, sign: str = "") -> str:
+    """As in `0.61 ± 0.02`."""
+    values = values.dropna().astype(float)
+    return f"{values.mean():{sign}.2f} ± {values.std(ddof=min(1, len(values) - 1)):.2f}" if len(values) else "–"
+
+
+def write_markdown(path: Path, tables: dict[str, pd.DataFrame]) -> None:
+    """Write and print tables under their captions."""
+    lines = []
+    for caption, table in tables.items():
+        cells = [
+            [table.index.name or "", *table.columns],
+            ["---"] * (table.shape[1] + 1),
+            *table.fillna("–").itertuples(),
+        ]
+        lines += [
+            caption,
+            "",
+            *("| " + " | ".join(str(cell).replace("|", "\\|") for cell in row) + " |" for row in cells),
+            "",
+        ]
+    write_text(path, "\n".join(lines))
+    print("\n".join(lines))
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a PNG."""
+    figure.savefig(path, dpi=110)
+    print(f"wrote {path}")

@@ -22,12 +22,14 @@ _HOMES = {
     "predict": "workflows.predicting",
     "generate_hole": "data.generated",
 }
-__all__ = ["CorejaxError", *_HOMES]
+__all__ = ["CorejaxError", "losses", "petro", "settings", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"corejax.{_HOMES[name]}"), name)
+    if name == "petro":
+        return importlib.import_module("corejax.workflows.petro")
     if name in ("losses", "settings"):
         return importlib.import_module(f"corejax.{name}")
     raise AttributeError(f"module 'corejax' has no attribute {name!r}")

@@ -55,9 +55,10 @@ def _transform(images: jax.Array, down: jax.Array, across: jax.Array) -> jax.Arr
 
 
 def resize(images: jax.Array, out_px: int) -> jax.Array:
-    """uint8 [N, H, W, 3] -> float32 [N, out_px, out_px, 3], from 0 to 1."""
+    """uint8 [N, H, W, 3] -> float32 from 0 to 1, `out_px` high and in proportion."""
     x = images.astype(jnp.float32) / 255
-    return x if images.shape[1:3] == (out_px, out_px) else jax.image.resize(x, (len(x), out_px, out_px, 3), "bilinear")
+    n, height, width, _ = x.shape
+    return x if height == out_px else jax.image.resize(x, (n, out_px, round(width * out_px / height), 3), "bilinear")
 
 
 def jitter_colour(key: jax.Array, images: jax.Array, strength: float, grey_p: float) -> jax.Array:

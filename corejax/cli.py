@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -25,7 +26,8 @@ class _Pairs(argparse.Action):
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "folder": {"metavar": "DIR", "help": "the run folder"},
     "sections": {"metavar": "SECTIONS", "help": "table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m]"},
-    "--out": {"metavar": "DIR", "required": True, "help": "the run folder to write"},
+    "images": {"metavar": "IMAGES", "help": "a folder of images (in class folders, to train), a table, or tfds:NAME"},
+    "--out": {"metavar": "DIR", "required": True, "help": "where to write"},
     "--labels": {"metavar": "LABELS", "help": "table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's last)"},
     "--expert": {"metavar": "TABLE", "help": "an expert's intervals, with percentages or classes, to compare with"},
     "--group": {"dest": "groups", "action": _Pairs, "metavar": "NAME=CLASS,CLASS", "help": "a group of classes to log; may be repeated"},
@@ -38,6 +40,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--px-per-mm": {"type": float, "help": "resolution of the generated scans"},
 }  # fmt: skip
 
+_WRITE_A_FILE = ("petro predict",)
 _CHAIN = [settings.IngestSettings, settings.PretrainSettings, settings.ClassifySettings, settings.LogSettings]
 _COMMANDS: dict[str, tuple[str, str, list[Any]]] = {  # name: help, arguments, settings
     "demo": ("generate a hole and run the whole chain on it, offline", "--out --length-m --px-per-mm", _CHAIN),
@@ -49,6 +52,8 @@ _COMMANDS: dict[str, tuple[str, str, list[Any]]] = {  # name: help, arguments, s
     "log": ("write the downhole log, intervals and LAS", "folder --expert --group --column --hole", [settings.LogSettings]),
     "report": ("write one page that shows it all", "folder", []),
     "predict": ("apply a trained run to new sections", "folder sections --out --column", []),
+    "petro train": ("train a classifier on labelled photographs", "images --out --column", [settings.PetroSettings]),
+    "petro predict": ("label new photographs, and write image,label,confidence", "folder images --out --column", []),
 }  # fmt: skip
 
 
@@ -77,11 +82,18 @@ def add_settings(parser: argparse.ArgumentParser, classes: list[type[settings.Se
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="corejax", description="Core scans and a few labels to a downhole log.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    petro = commands.add_parser("petro", help="thin sections: train, predict").add_subparsers(
+        required=True, metavar="COMMAND"
+    )
     for name, (summary, arguments, classes) in _COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, argument_default=argparse.SUPPRESS)
+        parent = petro if name.startswith("petro ") else commands
+        command = parent.add_parser(
+            name.split()[-1], help=summary, description=summary, argument_default=argparse.SUPPRESS
+        )
         command.set_defaults(function=name)
         for argument in arguments.split():
-            command.add_argument(argument, **ARGUMENTS[argument])
+            writes_file = argument == "--out" and name in _WRITE_A_FILE
+            command.add_argument(argument, **ARGUMENTS[argument] | ({"metavar": "FILE"} if writes_file else {}))
         add_settings(command, classes)
     return parser
 
@@ -104,4 +116,5 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command."""
     options = vars(_parser().parse_args(arguments))
     with plain_errors():
-        getattr(corejax, options.pop("function"))(**options)
+        function: Any = functools.reduce(getattr, options.pop("function").split(), corejax)
+        function(**options)

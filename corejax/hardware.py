@@ -31,7 +31,7 @@ def prepare() -> None:
     """Set the process up for fast work. Everything that runs a network calls this first."""
     keep_freed_memory()
     jax.config.update("jax_cpu_enable_async_dispatch", False)  # so that the calling thread allocates
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "corejax")
         try:
             cache.mkdir(mode=0o700, parents=True, exist_ok=True)  # private: it holds executable code

@@ -47,7 +47,9 @@ class Settings:
             if limits["choices"] and value not in limits["choices"]:
                 raise CorejaxError(f"{flag(field.name)} is {value!r}: choose from {', '.join(limits['choices'])}")
             if kind in (int, float):
-                is_number = isinstance(value, numbers.Real) and math.isfinite(value) and value == kind(value)
+                is_number = (
+                    isinstance(value, numbers.Real) and math.isfinite(value) and (kind is float or not value % 1)
+                )
                 if not (is_number and limits["low"] <= value <= limits["high"]):
                     upper = f"to {limits['high']:,}" if math.isfinite(limits["high"]) else "up"
                     noun = "whole number" if kind is int else "number"
@@ -197,3 +199,60 @@ class LogSettings(Settings):
 
     bin_mm: float = option(10.0, "height of a depth bin, in mm", 1, 100_000)
     smooth_m: float = option(4.0, "window of the class groups' running means, in m", 0.001, 1000)
+
+
+@dataclass(frozen=True)
+class PetroSettings(Settings):
+    """Classifying photographs of thin sections."""
+
+    recipe: str = option("default", "'paper' sets the paper's values; other options override them", choices=RECIPES)
+    method: str = option(
+        "features",
+        "fit a linear layer to frozen features, or train every layer; the options for training imply the latter",
+        choices=("features", "finetune"),
+    )
+    arch: str = option("dinov2", "the backbone; finetune's default is resnet18", choices=(*RESNETS, "dinov2"))
+    init: str = option(
+        "imagenet", "starting weights: imagenet (the published ones), random, a .safetensors file or a run folder"
+    )
+    input_px: int = option(252, "height of the network's input; finetune's default is 224", 16, 1024)
+    five_crop: bool = option(False, "average five crops of each photograph; on with finetune")
+    colour_balance: bool = option(False, "stretch each channel of each photograph; on with finetune")
+    group_pattern: str | None = option(None, "a regular expression that finds the slide in a file name")
+    frozen_epochs: int = option(5, "epochs of the head alone, first; none from random weights")
+    epochs: int = option(100, "the most epochs of every layer", 1)
+    patience: int = option(5, "epochs without a lower validation loss before stopping; 10 for resnet50", 1)
+    optimiser: str = option("adam", "the optimiser", choices=OPTIMISERS)
+    learning_rate: float = option(1e-4, "the learning rate", 1e-9)
+    batch_size: int = option(16, "photographs in a step; 4 for resnet50", 2, 65536)
+    accumulate: int = option(4, "steps in an update; 16 for resnet50", 1)
+    seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.arch == "dinov2" and (self.method == "finetune" or self.init == "random"):
+            raise CorejaxError(
+                "--arch dinov2 is only used frozen, with its published weights: choose a ResNet to train"
+            )
+        if self.five_crop and self.method == "features":
+            raise CorejaxError("--five-crop is for training: leave it out, or add --method finetune")
+
+    @classmethod
+    def recipe_values(cls, options: dict[str, Any]) -> dict[str, Any]:
+        trains = {
+            "frozen_epochs",
+            "epochs",
+            "patience",
+            "optimiser",
+            "learning_rate",
+            "batch_size",
+            "accumulate",
+        } & set(options)
+        from_random = options.get("init") == "random"
+        implied = "finetune" if trains or from_random or options.get("recipe") == "paper" else "features"
+        if options.get("method", implied) == "features":
+            return {}
+        # Pires de Lima & Duarte 2021, doi:10.3390/geosciences11080336
+        values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True, "colour_balance": True}
+        values |= {"patience": 10, "batch_size": 4, "accumulate": 16} if options.get("arch") == "resnet50" else {}
+        return values | ({"frozen_epochs": 0} if from_random else {})

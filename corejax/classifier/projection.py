@@ -17,14 +17,14 @@ class Projection(NamedTuple):
     matrix: np.ndarray  # [D, K]
 
     @classmethod
-    def fit(cls, embeddings: np.ndarray) -> "Projection":
+    def fit(cls, embeddings: np.ndarray, components: int = _COMPONENTS) -> "Projection":
         """Fit to a sample of embeddings [N, D]. No label is involved."""
         ids = np.sort(np.random.default_rng(0).permutation(len(embeddings))[:_SAMPLE])
         sample = embeddings[ids].astype(np.float32)
         mean, spread = sample.mean(0), sample.std(0)
         spread += 0.1 * spread.mean() + 1e-12  # a nearly dead channel is noise, and is not blown up
         _, lengths, axes = randomized_svd(
-            (sample - mean) / spread, min(_COMPONENTS, *sample.shape), n_iter=3, random_state=0
+            (sample - mean) / spread, min(components, *sample.shape), n_iter=3, random_state=0
         )
         scale = np.sqrt((lengths**2).sum() / len(sample)) or 1
         return cls(mean, (axes.T / spread[:, None] / scale).astype(np.float32))

@@ -7,9 +7,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal, Protocol
 
 PathLike = str | os.PathLike[str]
+
+
+class Readable(Protocol):
+    """A path, or anything else that opens as bytes."""
+
+    def open(self, mode: Literal["rb"], /) -> Any: ...
 
 
 @contextlib.contextmanager
@@ -59,7 +65,7 @@ def fingerprint(*values: Any) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:16]
 
 
-def file_fingerprint(path: Path) -> str:
+def file_fingerprint(path: Readable) -> str:
     """A short name that changes whenever the file's bytes do."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

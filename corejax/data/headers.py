@@ -29,7 +29,7 @@ COLUMNS = {
     "core": Column(r"core(?:no|number)?"),
     "section": Column(r"(?:section|sect|sec)(?:id|name|no|number)?"),
     "image": Column(r"(?:image|file|photo)(?:id|name|path|file)?|path"),
-    "label": Column(r"label|class|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"),
+    "label": Column(r"label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"),
     "group": Column(r"group|(?:slide|sample|lesion|patient)(?:id)?"),
     "split": Column(r"split"),
     "top": Column(rf"(?:depth|md)?(?:top|from|start)(?:depth)?{_SCALE}", "m"),

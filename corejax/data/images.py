@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from corejax.data.files import file_fingerprint
+from corejax.data.files import Readable, file_fingerprint
 from corejax.errors import CorejaxError
 from corejax.progress import progress
 
@@ -25,6 +25,7 @@ _FORMATS = ("BMP", "PNG", "JPEG", "TIFF", "WEBP")
 _BAND_PIXELS = 16_000_000  # converted at a time, so that a large scan is never copied whole
 _DECODED_BYTES = 3_000_000_000  # held at a time, over all threads
 
+ImageSource = Readable
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -48,14 +49,14 @@ def list_images(folder: Path) -> list[Path]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: ImageSource) -> Iterator[Image.Image]:
     if Image.MAX_IMAGE_PIXELS and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
         Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     too_large = CorejaxError(
         f"{path} has more than {MAX_PIXELS // 10**6} million pixels, the limit; split or reduce it"
     )
     try:
-        with Image.open(path, formats=_FORMATS) as image:
+        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise too_large
             if image.mode == "F":
@@ -63,18 +64,20 @@ def _opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise too_large from None
+    except UnidentifiedImageError:
+        raise CorejaxError(f"{path} is damaged, or not BMP, PNG, JPEG, TIFF or WebP; copy or export it again") from None
     except FileNotFoundError:
         raise CorejaxError(f"{path} does not exist; correct the path") from None
     except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:
-        raise CorejaxError(f"{path} is damaged or not an image ({error}); copy or export it again") from None
+        raise CorejaxError(f"{path} is damaged or unreadable ({error}); copy or export it again") from None
 
 
-def _pixels(path: Path) -> int:
+def _pixels(path: ImageSource) -> int:
     with _opened(path) as image:
         return image.width * image.height
 
 
-def _inspect(path: Path) -> ImageFile:
+def _inspect(path: ImageSource) -> ImageFile:
     with _opened(path) as image:
         size = image.size  # Pillow turns a TIFF upright by itself
         exif = Image.Image.getexif(image)  # PNG's own method would decode the whole image
@@ -88,7 +91,7 @@ def _inspect(path: Path) -> ImageFile:
     return ImageFile(size, file_fingerprint(path))
 
 
-def _attempt(function: Callable[[Path], Result], path: Path) -> Result | CorejaxError:
+def _attempt(function: Callable[[ImageSource], Result], path: ImageSource) -> Result | CorejaxError:
     try:
         return function(path)
     except CorejaxError as error:
@@ -107,11 +110,13 @@ def map_images(function: Callable[[Item], Result], items: Iterable[Item], larges
         yield from (future.result() for future in running)
 
 
-def inspect_images(paths: Sequence[Path]) -> dict[Path, ImageFile | CorejaxError]:
+def inspect_images(paths: Sequence[ImageSource]) -> dict[ImageSource, ImageFile | CorejaxError]:
     """Each image's size and fingerprint, or what is wrong with it. One past the size limit is never decoded."""
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         pixels = {path: _attempt(_pixels, path) for path in dict.fromkeys(paths)}
-    found: dict[Path, ImageFile | CorejaxError] = {p: n for p, n in pixels.items() if isinstance(n, CorejaxError)}
+    found: dict[ImageSource, ImageFile | CorejaxError] = {
+        p: n for p, n in pixels.items() if isinstance(n, CorejaxError)
+    }
     readable = {path: count for path, count in pixels.items() if isinstance(count, int)}
     with progress("check", len(readable), "images") as advance:
         results = map_images(lambda path: _attempt(_inspect, path), readable, max(readable.values(), default=1))
@@ -121,7 +126,7 @@ def inspect_images(paths: Sequence[Path]) -> dict[Path, ImageFile | CorejaxError
     return found
 
 
-def load_image(path: Path) -> Image.Image:
+def load_image(path: ImageSource) -> Image.Image:
     """Decode an image and apply its EXIF orientation."""
     with _opened(path) as image:
         image.load()

@@ -1,6 +1,7 @@
 """Grain pipelines. One element is a whole batch, and it depends only on the seed and the step."""
 
 import functools
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,6 +45,6 @@ def pair_batches(
     return shuffled_batches(len(patches), batch_size, steps, seed, read)
 
 
-def prefetched(batches: grain.MapDataset, threads: int = 2) -> Iterator[Any]:
+def prefetched(batches: grain.MapDataset, threads: int = min(os.cpu_count() or 1, 8)) -> Iterator[Any]:
     """Iterate while a few batches are read ahead."""
     return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)))

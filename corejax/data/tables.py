@@ -164,8 +164,9 @@ def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
         options = []
         for delimiter, sheet in _sheets(path):
             rows = enumerate(sheet, 1)
-            first = [(number, [_clean(cell) for cell in row]) for number, row in itertools.islice(rows, _HEADER_WITHIN)]
-            for i, (_, row) in enumerate(first):
+            first = list(itertools.islice(rows, _HEADER_WITHIN))
+            for i, (_, cells) in enumerate(first):
+                row = [_clean(cell) for cell in cells]
                 known = {place for name in COLUMNS for place in _places(name, row[:500], chosen)}
                 options.append((len(known), delimiter, row, itertools.chain(first[i + 1 :], rows)))
         if not any(option[0] for option in options):
@@ -208,3 +209,11 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
             frame.isetitem(i, frame.iloc[:, i].astype("category").map(_as_text, na_action="ignore"))
     with replacing(path) as file:
         frame.to_csv(file, header=[_as_text(name) for name in frame], index=False, lineterminator="\n")
+
+
+def check_replaceable(path: Path, headings: Sequence[str]) -> None:
+    """Refuse to write over anything but an earlier table with these very headings."""
+    if path.exists():
+        with path.open("rb") as file:
+            if file.readline(1000).strip() not in (",".join(headings).encode(), b""):
+                raise CorejaxError(f"{path} exists and is not an earlier result; give --out another name")

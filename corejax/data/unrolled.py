@@ -35,7 +35,9 @@ def core_columns(scan: np.ndarray) -> tuple[int, int]:
 
 def guide_column(scan: np.ndarray, colour: str, px_per_mm: float) -> int | None:
     """The column of a thin line of this colour that runs down an upright scan, if there is one."""
-    distance = np.linalg.norm(scan[..., :3].astype(np.float32) - np.float32(parse_colour(colour)), axis=-1).mean(0)
+    distance = np.linalg.norm(
+        scan[..., :3].astype(np.float32) - np.array(parse_colour(colour), np.float32), axis=-1
+    ).mean(0)
     line = ndimage.gaussian_filter1d(distance, 0.5 * px_per_mm, mode="wrap")
     contrast = ndimage.median_filter(line, max(3, round(30 * px_per_mm)), mode="wrap") - line
     return int(contrast.argmax()) if contrast.max() >= _GUIDE_LEVELS else None

@@ -9,15 +9,17 @@ import jax.numpy as jnp
 
 from corejax import hardware
 from corejax.models.autoencoder import AlexNet, Decoder
-from corejax.models.resnet import ResNet
+from corejax.models.dinov2 import DinoV2
+from corejax.models.resnet import BLOCKS, ResNet
 
 Variables = dict[str, Any]  # "params" and "batch_stats"
+_OTHER_BACKBONES = {"alexnet": AlexNet, "dinov2": DinoV2}
 
 
 class Outputs(NamedTuple):
     """What a network computes, in float32. Under `jit`, the part that goes unused costs nothing."""
 
-    embedding: jax.Array  # [N, D]: the latent layer if there is one, or else every stage's pooled features
+    embedding: jax.Array  # [N, D]: the latent layer if there is one, or else the stages' pooled features
     head: jax.Array  # projections or logits [N, head[-1]], or an autoencoder's images
 
 
@@ -28,6 +30,9 @@ class Network(nn.Module):
     input_px: int
     latent_size: int | None = None
     head: tuple[int, ...] = ()  # the widths of an MLP; alexnet has its decoder instead
+    width_px: int | None = None  # of the input, if it is not square
+    stages: tuple[int, ...] = ()  # those that the embedding joins (default: all)
+    probe: int = 0  # classes of a linear layer on the embedding, in place of the MLP
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     dtype: Any = None  # default: the device's
@@ -35,13 +40,17 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
         dtype, mean, std = self.dtype or hardware.compute_dtype(), jnp.array(self.mean), jnp.array(self.std)
-        backbone = AlexNet(name="backbone") if self.arch == "alexnet" else ResNet(self.arch, name="backbone")
+        backbone = (
+            ResNet(self.arch, name="backbone") if self.arch in BLOCKS else _OTHER_BACKBONES[self.arch](name="backbone")
+        )
         stages = backbone(((images - mean) / std).astype(dtype), train)
-        x, embedding = stages[-1], jnp.concatenate(stages, axis=1)
+        x, embedding = stages[-1], jnp.concatenate([stages[i] for i in self.stages] or stages, axis=1)
         if self.latent_size:
             x = embedding = nn.Dense(self.latent_size, name="latent")(x)
         if self.arch == "alexnet":
             return Outputs(embedding, Decoder(self.input_px, name="decoder")(x.astype(dtype), train) * std + mean)
+        if self.probe:
+            return Outputs(embedding, nn.Dense(self.probe, name="probe", precision="highest")(embedding))
         for i, width in enumerate(self.head):
             x = nn.Dense(width, name=f"head{i}")(nn.relu(x) if i else x)
         return Outputs(embedding, x)

@@ -16,18 +16,28 @@ from corejax.models.network import Network, Variables
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
+_DINOV2_NAMES = [
+    (r"^(?=cls_token|position_embeddings)", "embeddings."),
+    (r"^(?=projection)", "embeddings.patch_embeddings."),
+    (r"^(?=layer_)", "encoder."),
+    (r"(?=query|key|value)", "attention.attention."),
+    (r"output", "attention.output.dense"),
+    (r"(?=fc\d)", "mlp."),
+    (r"(?<=layer_scale\d)", ".lambda1"),
+]
+
 
 def random_variables(network: Network, seed: int) -> Variables:
     """Fresh variables as NumPy arrays: He-normal convolutions, LeCun-normal dense layers.
 
     They are drawn on the host, because compiling Flax's own initialisers takes longer than a short run.
     """
-    images = jax.ShapeDtypeStruct((2, network.input_px, network.input_px, 3), np.float32)
+    images = jax.ShapeDtypeStruct((2, network.input_px, network.width_px or network.input_px, 3), np.float32)
     rng = np.random.default_rng([seed, 2])
 
     def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:
         if name != "kernel":
-            return np.full(shape, name in ("scale", "var"), np.float32)
+            return np.full(shape, name in ("scale", "var", "layer_scale1", "layer_scale2"), np.float32)
         return rng.standard_normal(shape, np.float32) * math.sqrt((2 if len(shape) == 4 else 1) / math.prod(shape[:-1]))
 
     shapes = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), images))
@@ -35,10 +45,10 @@ def random_variables(network: Network, seed: int) -> Variables:
 
 
 def imagenet_file(arch: str) -> Path:
-    """torchvision's ImageNet weights, downloaded from Hugging Face the first time."""
+    """torchvision's ImageNet weights, or DINOv2's own, downloaded from Hugging Face the first time."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository, name = f"timm/{arch}.tv_in1k", "model.safetensors"
+    repository, name = "facebook/dinov2-small" if arch == "dinov2" else f"timm/{arch}.tv_in1k", "model.safetensors"
     if isinstance(cached := try_to_load_from_cache(repository, name), str):
         return Path(cached)
     try:
@@ -59,14 +69,22 @@ def _fitted(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return weights
 
 
+def _torch_name(path: tuple[str, ...], is_dinov2: bool) -> str:
+    name = ".".join([*path[:-1], _TORCH_NAMES.get(path[-1], path[-1])])
+    for ours, theirs in _DINOV2_NAMES if is_dinov2 else []:
+        name = re.sub(ours, theirs, name)
+    return re.sub(r"_(?=\d)", ".", name)
+
+
 def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin: object) -> Variables:
-    """A torchvision or timm ResNet's tensors, in the place of the backbone in `like`."""
+    """The tensors of a torchvision or timm ResNet, or of Hugging Face's DINOv2, in the place of `like`'s backbone."""
     found: dict[Any, np.ndarray] = {}
     for path, leaf in flatten_dict(like).items():
         if path[1] == "backbone":
-            name = re.sub(r"_(?=\d)", ".", ".".join([*path[2:-1], _TORCH_NAMES[path[-1]]]))
+            name = _torch_name(path[2:], "cls_token" in like["params"]["backbone"])
             tensor = tensors.get(name, np.empty(0))
-            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
+            tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T if tensor.ndim == 2 else tensor
+            tensor = tensor.reshape(-1, tensor.shape[-1]) if (tensor.ndim, leaf.ndim) == (4, 2) else tensor
             found[path] = np.ascontiguousarray(_fitted(tensor, leaf.shape), np.float32)
             if found[path].shape != leaf.shape:
                 raise CorejaxError(f"{origin}: {name} is missing or has another shape; give weights that fit --arch")

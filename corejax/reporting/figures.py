@@ -130,5 +130,7 @@ def training_curves(history: list[dict[str, float]], along: str = "step") -> str
         if f"validation_{name}" in rows:
             axis.plot(rows[f"validation_{name}"], ".--", color=colours[6], label="validation")
             axis.legend()
-        axis.set(xlabel=along.capitalize(), ylabel=name.capitalize())
+        axis.set(
+            xlabel=along.replace("_", " ").capitalize(), ylabel=name.replace("_", " ").capitalize().replace("f1", "F1")
+        )
     return _svg(figure)

@@ -1,5 +1,6 @@
 """Self-contained pages."""
 
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -15,5 +16,6 @@ def render(template: str, **values: Any) -> str:
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.2f}"
     environment.filters["thousands"] = "{:,}".format
+    environment.filters["file_name"] = lambda path: Path(path).name  # a page gets passed on; its folders stay home
     environment.globals["zip"] = zip
     return environment.get_template(template).render(**values)

@@ -71,6 +71,14 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
     return strips
 
 
+def filter_grid(kernel: np.ndarray) -> np.ndarray:
+    """Up to 64 first-layer filters [k, k, 3, O], each stretched over the whole range of brightness."""
+    filters = np.moveaxis(kernel, -1, 0)[:64]
+    filters = 127.5 + 127.5 * filters / np.abs(filters).max((1, 2, 3), keepdims=True).clip(1e-3 * np.abs(filters).max())
+    framed = np.pad(filters, [(0, 0), (0, 1), (0, 1), (0, 0)], constant_values=255)
+    return mosaic(framed, np.column_stack(np.divmod(np.arange(len(filters)), 8)), (8, 8))
+
+
 def example_patches(patches: np.ndarray, class_ids: np.ndarray, classes: int, count: int = 10) -> list[list[str]]:
     """For each class, a random few of the patches predicted as it: a fair sample, not the best ones."""
     rng = np.random.default_rng(0)

@@ -42,6 +42,8 @@ def save(folder: Path, tree: Any, notes: dict[str, Any]) -> None:
         raise CorejaxError(
             f"cannot write {folder}: {str(error).split(' [')[0]}; free some space and run this again"
         ) from error
+    for marker in folder.glob("arrays/commit_success.txt"):
+        marker.write_bytes(b"")  # Orbax puts the absolute path in it, and run folders get passed on
     write_json(folder / _NOTES, notes)
 
 

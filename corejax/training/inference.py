@@ -1,5 +1,6 @@
 """Running a trained network over many images, on every device."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +13,7 @@ from corejax import hardware
 from corejax.augment import resize
 from corejax.data.pipelines import prefetched
 from corejax.models.network import Network, Variables
+from corejax.progress import progress
 
 _PIXELS_PER_BATCH = {"cpu": 128 * 32 * 32}  # small enough that the maps stay in cache
 _ACCELERATOR_PIXELS_PER_BATCH = 1024 * 96 * 96
@@ -49,6 +51,11 @@ def stream(network: Network, variables: Variables, images: Any, output: str) -> 
     yield from (np.asarray(result)[:count] for result, count in running)
 
 
-def apply(network: Network, variables: Variables, images: Any, output: str) -> np.ndarray:
-    """All of `stream` as one array."""
-    return np.concatenate(list(stream(network, variables, images, output)))
+def apply(network: Network, variables: Variables, images: Any, output: str, title: str | None = None) -> np.ndarray:
+    """All of `stream` as one array. With a title, its progress is shown."""
+    batches = []
+    with progress(title, len(images), "images") if title else contextlib.nullcontext(lambda _: None) as advance:
+        for batch in stream(network, variables, images, output):
+            batches.append(batch)
+            advance(len(batch))
+    return np.concatenate(batches)

@@ -9,7 +9,6 @@ from corejax.augment import AUGMENTATIONS
 from corejax.data.pipelines import shuffled_batches
 from corejax.models import weights
 from corejax.models.network import Network, Variables
-from corejax.progress import progress
 from corejax.settings import FinetuneSettings
 from corejax.training import inference
 from corejax.training.loop import device_batch_size, train
@@ -56,10 +55,5 @@ def train_on_classes(
 
 def predict_classes(trained: Trained, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each patch's class, and the network's probability of it."""
-    chances = []
-    with progress("predict", len(patches), "patches") as advance:
-        for logits in inference.stream(trained.network, trained.variables, patches, "head"):
-            chances.append(softmax(logits, axis=1))
-            advance(len(logits))
-    joined = np.concatenate(chances)
-    return joined.argmax(1), joined.max(1)
+    chances = softmax(inference.apply(trained.network, trained.variables, patches, "head", "predict"), axis=1)
+    return chances.argmax(1), chances.max(1)

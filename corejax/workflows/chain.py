@@ -22,7 +22,7 @@ from corejax.workflows.reporting import report
 from corejax.workflows.starts import start_fingerprint
 
 _STAGES: list[type[Settings]] = [IngestSettings, PretrainSettings, ClassifySettings, LogSettings]
-_DEMO_TRAINING = {"init": "random", "steps": 600, "batch_size": 64}
+_DEMO_TRAINING: dict[str, Any] = {"init": "random", "steps": 600, "batch_size": 64}
 
 
 def _by_stage(options: dict[str, Any]) -> list[dict[str, Any]]:

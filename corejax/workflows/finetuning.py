@@ -68,10 +68,10 @@ def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tupl
     def trained(name: str, known: Labels, patch_ids: np.ndarray) -> tuple[Trained, np.ndarray]:
         pseudo_labels = predict_svm(fit_to_labels(features, known, classify), features)[0]
         if not checkpoints.exists(folder / name):
-            targets = (
+            ids, classes = (
                 (known.patch_ids, known.class_ids) if settings.supervised else (patch_ids, pseudo_labels[patch_ids])
             )
-            train_on_classes(*start, store.patches, *targets, settings, folder / f"{name}-checkpoints").save(
+            train_on_classes(*start, store.patches, ids, classes, settings, folder / f"{name}-checkpoints").save(
                 folder / name
             )
         loop.discard(folder / f"{name}-checkpoints")

@@ -13,7 +13,7 @@ from corejax.data.store import Store
 from corejax.errors import CorejaxError
 
 FORMAT = 1
-STAGES = ("pretrain", "classify", "finetune", "log", "report")  # each depends on those before it
+STAGES = ("pretrain", "classify", "finetune", "log", "report", "petro train")  # a stage depends on those before it
 _MANIFEST, _LOCK = "run.json", ".lock"
 _LITTER = {_LOCK, f".{_MANIFEST}.partial", ".DS_Store", "Thumbs.db", "desktop.ini"}
 

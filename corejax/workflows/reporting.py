@@ -54,14 +54,9 @@ def _page(run: Run, predictions: Predictions) -> str:
         examples=pictures.example_patches(store.patches, predictions.class_ids, classes),
         curves=[(name, figures.training_curves(history)) for name, history in histories.items() if history],
         stages={"ingest": dataclasses.asdict(store.settings)}
-        | {name: _shared(r["settings"]) for name, r in records.items() if name != "report"},
+        | {name: r["settings"] for name, r in records.items() if name != "report"},
         **parts,
     )
-
-
-def _shared(settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings without the user's folders: a report gets passed on."""
-    return settings | ({"init": Path(settings["init"]).name} if settings.get("init") else {})
 
 
 def report(folder: PathLike) -> Path:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from corejax.data.files import file_fingerprint
+from corejax.data.files import PathLike, file_fingerprint
 from corejax.errors import CorejaxError
 from corejax.models import weights
 from corejax.models.network import Network, Variables
@@ -13,6 +13,12 @@ from corejax.workflows.folder import Run
 def _trained_record(folder: Path) -> tuple[Run, dict]:
     run = Run(folder, kind=None)
     return run, run.require("pretrain") if run.manifest["kind"] == "core" else run.require("petro train")
+
+
+def start_arch(init: PathLike | None) -> str | None:
+    """The architecture of the run that `init` names, if it names one."""
+    is_run = init not in (None, "random", "imagenet") and Path(str(init)).is_dir()
+    return _trained_record(Path(str(init)))[1]["settings"]["arch"] if is_run else None
 
 
 def start_fingerprint(init: str) -> str:

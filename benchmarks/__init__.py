@@ -1,0 +1,1 @@
+"""corejax beside PyTorch, in one run: `python -m benchmarks --help`."""

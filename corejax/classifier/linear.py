@@ -1,0 +1,27 @@
+"""A linear classifier on frozen features."""
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from corejax.classifier.projection import Projection
+
+_COMPONENTS = 128
+_PENALTY_C = 0.3  # strong, since tiles of one slide are near copies and there are few slides
+
+
+def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Logistic regression on the principal components of features [N, D], with the classes weighted equally.
+
+    Returns a kernel [D, classes] and a bias [classes] that give logits straight from the features.
+    """
+    projection = Projection.fit(features, _COMPONENTS)
+    fitted = LogisticRegression(C=_PENALTY_C, class_weight="balanced", max_iter=500).fit(
+        projection.apply(features), class_ids
+    )
+    kernel, bias = np.zeros((features.shape[1], classes), np.float32), np.full(classes, -1e4, np.float32)
+    slopes, offsets = fitted.coef_, fitted.intercept_
+    if len(slopes) == 1:  # two classes share one set of weights
+        slopes, offsets = np.vstack([0 * slopes, slopes]), np.append(0, offsets)
+    kernel[:, fitted.classes_] = projection.matrix @ slopes.T
+    bias[fitted.classes_] = offsets - projection.mean @ kernel[:, fitted.classes_]
+    return kernel, bias

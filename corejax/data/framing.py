@@ -1,0 +1,57 @@
+"""Photographs of any size and mode, as arrays of one size."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from corejax.data.images import ImageSource, load_image, resample
+
+_KEPT_BYTES = 1_500_000_000
+_CLIPPED_PERCENT = 0.5  # at each end, as in the code of Pires de Lima & Duarte 2021
+
+
+def frame(source: ImageSource, size: tuple[int, int], balance: bool) -> np.ndarray:
+    """uint8 [height, width, 3]: the largest central part that fits `size`, after turning a portrait on its side.
+
+    `balance` stretches each channel between its darkest and brightest values, before resizing.
+    """
+    image = load_image(source)
+    if balance:
+        image = Image.fromarray(resample(image, (0, 0, *image.size), image.size)[..., :3])
+        image = ImageOps.autocontrast(image, _CLIPPED_PERCENT)
+    turned = image.height > image.width and size[0] > size[1]
+    width, height = size[::-1] if turned else size
+    scale = min(image.width / width, image.height / height)
+    left, top = (image.width - scale * width) / 2, (image.height - scale * height) / 2
+    pixels = resample(image, (left, top, image.width - left, image.height - top), (width, height))[..., :3]
+    return np.rot90(pixels) if turned else pixels
+
+
+def five_crops(frames: np.ndarray, px: int) -> np.ndarray:
+    """[N, H, W, 3] -> [N, 5, px, px, 3]: the four corners and the centre."""
+    down, across = frames.shape[1] - px, frames.shape[2] - px
+    corners = [(0, 0), (0, across), (down, 0), (down, across), (down // 2, across // 2)]
+    return np.stack([frames[:, y : y + px, x : x + px] for y, x in corners], axis=1)
+
+
+class Frames:
+    """Acts as the array [N, height, width, 3] of all photographs. A small set stays decoded; a large one streams."""
+
+    def __init__(self, sources: Sequence[ImageSource], size: tuple[int, int], balance: bool, keep: bool = True) -> None:
+        self.sources, self.size, self.balance = sources, size, balance
+        self._kept: dict[int, np.ndarray] = {}
+        self._room = _KEPT_BYTES // (3 * size[0] * size[1]) * keep
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def _one(self, index: int) -> np.ndarray:
+        if (pixels := self._kept.get(index)) is None:
+            pixels = frame(self.sources[index], self.size, self.balance)
+            if len(self._kept) < self._room:
+                self._kept[index] = pixels
+        return pixels
+
+    def __getitem__(self, ids: slice | np.ndarray) -> np.ndarray:
+        return np.stack([self._one(index) for index in (range(len(self))[ids] if isinstance(ids, slice) else ids)])

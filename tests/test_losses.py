@@ -1,0 +1,95 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import logsumexp, rel_entr
+
+from corejax.losses import affinity_kl, clustering_kl, nt_xent
+from tests.samples import python
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+def nt_xent_64(z, temperature):
+    views = z.reshape(-1, z.shape[-1])
+    similarity = (1 - cdist(views, views, "cosine")) / temperature
+    terms = [logsumexp(np.delete(row, i)) - row[(i + z.shape[1]) % len(views)] for i, row in enumerate(similarity)]
+    return np.mean(terms)
+
+
+def affinity_64(latents, positions, d_max, kernel):
+    others = ~np.eye(len(latents), dtype=bool)
+    apart = cdist(positions, positions, "sqeuclidean")[others]
+    log_p = -np.log1p(np.minimum(apart, d_max**2)) if kernel == "student" else -apart / (2 * d_max**2)
+    q = 1 / (1 + cdist(latents, latents, "sqeuclidean")[others])
+    return rel_entr(np.exp(log_p - logsumexp(log_p)), q / q.sum()).sum()
+
+
+def assert_matches(function, reference, x):
+    """The value, and the gradient along itself and two random directions, against float64 differences."""
+    value, gradient = jax.value_and_grad(function)(x)
+    x, gradient = x.astype(float), np.asarray(gradient, float)
+    assert value == pytest.approx(reference(x), rel=2e-5)
+    for direction in (gradient, normal(*x.shape, seed=1).astype(float), normal(*x.shape, seed=2).astype(float)):
+        direction = direction / np.linalg.norm(direction)
+        slope = (reference(x + 1e-4 * direction) - reference(x - 1e-4 * direction)) / 2e-4
+        assert (gradient * direction).sum() == pytest.approx(slope, abs=2e-5 * np.linalg.norm(gradient))
+
+
+@pytest.mark.parametrize(("pairs", "temperature"), [(2, 0.5), (37, 0.1), (37, 0.01), (777, 0.1)])
+def test_nt_xent_matches_float64(pairs, temperature):
+    assert_matches(
+        lambda z: nt_xent(z[0], z[1], temperature), lambda z: nt_xent_64(z, temperature), normal(2, pairs, 8)
+    )
+
+
+def test_nt_xent_of_identical_embeddings_is_the_log_of_the_rivals():
+    assert nt_xent(jnp.ones((6, 4)), jnp.ones((6, 4))) == pytest.approx(np.log(11), rel=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float16, jnp.bfloat16])
+@pytest.mark.parametrize("pairs", [8, 777])
+def test_nt_xent_stays_finite(dtype, pairs):
+    z = jnp.asarray(normal(pairs, 16) * 300, dtype).at[0].set(0)
+    value, gradient = jax.value_and_grad(lambda z: nt_xent(z, z, 0.01))(z)
+    assert value.dtype == jnp.float32 and np.isfinite(value) and np.isfinite(gradient.astype(float)).all()
+
+
+@pytest.mark.parametrize("kernel", ["student", "gaussian"])
+@pytest.mark.parametrize(("count", "spread", "depth"), [(21, 1, 0), (21, 1, 300_000), (21, 500, 0), (1101, 3, 0)])
+def test_affinity_matches_float64(kernel, count, spread, depth):
+    positions = normal(count, 3, seed=5) * spread + np.float32(depth)
+    assert_matches(
+        lambda h: affinity_kl(h, positions, 1.5, kernel=kernel),
+        lambda h: affinity_64(h, positions.astype(float), 1.5, kernel),
+        normal(count, 4) + 50,
+    )
+
+
+def test_clustering_matches_float64():
+    latents, centres = normal(30, 4), normal(5, 4, seed=1)
+
+    def assignments(h):
+        q = 1 / (1 + cdist(h, centres, "sqeuclidean"))
+        return q / q.sum(1, keepdims=True)
+
+    target = assignments(latents) ** 2 / assignments(latents).sum(0)
+    target /= target.sum(1, keepdims=True)
+    assert_matches(
+        lambda h: clustering_kl(h, centres), lambda h: rel_entr(target, assignments(h)).sum(1).mean(), latents
+    )
+
+
+@pytest.mark.parametrize("loss", [nt_xent, lambda a, b: affinity_kl(a, b[:, :3], 1.5, kernel="gaussian")])
+def test_memory_is_linear(loss):
+    z = jax.ShapeDtypeStruct((32_768, 128), jnp.float32)
+    assert jax.jit(jax.grad(loss)).lower(z, z).compile().memory_analysis().temp_size_in_bytes < 2**29
+
+
+def test_losses_and_training_agree_on_one_and_four_devices():
+    done = python("-m", "tests.on_four_devices", devices=4)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == ["nt_xent", "student", "gaussian", "clustering", "step"]

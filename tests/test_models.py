@@ -1,0 +1,135 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+
+from corejax import CorejaxError
+from corejax.augment import AUGMENTATIONS, Augmentation, augment, jitter_colour, resize, rotate
+from corejax.models import layers, weights
+from corejax.models.network import Network
+from tests.samples import noise, smooth
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def assert_same_with_gradients(fast, plain, *inputs):
+    def results(function):
+        out, pull_back = jax.vjp(function, *inputs)
+        return out, *pull_back(normal(*out.shape))
+
+    for ours, theirs in zip(jax.jit(lambda: results(fast))(), jax.jit(lambda: results(plain))(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=3e-5 * np.abs(theirs).max())
+
+
+@pytest.mark.parametrize(
+    ("height", "width", "channels", "taps", "stride"),
+    [(1, 1, 8, 3, 1), (2, 2, 8, 3, 1), (2, 2, 8, 3, 2), (2, 7, 8, 3, 1), (3, 3, 8, 3, 1), (4, 4, 8, 3, 2), (8, 8, 8, 3, 1),
+     (13, 25, 8, 3, 1), (25, 12, 8, 3, 2), (7, 7, 8, 1, 2), (9, 9, 8, 5, 1), (2, 2, 8, 5, 1), (21, 16, 3, 7, 2), (19, 19, 3, 11, 4)],
+)  # fmt: skip
+def test_conv_equals_its_plain_form(height, width, channels, taps, stride):
+    assert_same_with_gradients(
+        lambda x, w: layers.conv(x, w, stride, taps // 2),
+        lambda x, w: layers.plain_conv(x, w, stride, taps // 2),
+        normal(height, width, 3, channels),
+        normal(taps, taps, channels, 5),
+    )
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 5), (8, 8), (7, 12)])
+def test_max_pool_equals_its_plain_form(shape):
+    assert_same_with_gradients(layers.max_pool, layers.plain_max_pool, normal(*shape, 2, 3))
+
+
+def imagenet_or_skip(arch):
+    try:
+        return weights.imagenet_file(arch)
+    except CorejaxError:
+        pytest.skip("needs a download")
+
+
+@pytest.mark.parametrize(
+    ("arch", "px", "train"),
+    [("resnet18", 224, False), ("resnet18", 32, False), ("resnet18", 50, True), ("resnet50", 64, False)],
+)
+def test_imagenet_resnet_gives_pytorchs_outputs(arch, px, train):
+    torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
+    file, network = imagenet_or_skip(arch), Network(arch, px, dtype=jnp.float32)
+    model = getattr(torchvision.models, arch)()
+    model.load_state_dict({name: torch.tensor(x) for name, x in load_file(file).items()})
+    model.fc = torch.nn.Identity()
+    images = (
+        np.stack([noise(px, px, seed) // 2 + smooth(px, px) // (2 + seed) for seed in range(4)]).astype(np.float32)
+        / 255
+    )
+    normalised = torchvision.transforms.Normalize(network.mean, network.std)(torch.tensor(images).permute(0, 3, 1, 2))
+    expected = model.train(train)(normalised).detach().numpy()
+    variables = weights.load_safetensors(file, weights.random_variables(network, 0))
+    with jax.default_matmul_precision("highest"):
+        outputs, updated = jax.jit(lambda v: network.apply(v, images, train, mutable="batch_stats"))(variables)
+    np.testing.assert_allclose(outputs.head, expected, atol=2e-4 * expected.max())
+    np.testing.assert_allclose(updated["batch_stats"]["backbone"]["bn1"]["var"], model.bn1.running_var, rtol=1e-4)
+
+
+def test_weights_that_do_not_fit_are_named(tmp_path):
+    like = weights.random_variables(Network("resnet18", 16), 0)
+    save_file({"conv1.weight": np.zeros((64, 3, 7, 7), np.float32)}, tmp_path / "part.safetensors")
+    with pytest.raises(CorejaxError, match="part.safetensors: .* is missing"):
+        weights.load_safetensors(tmp_path / "part.safetensors", like)
+    (tmp_path / "model.pth").write_bytes(b"PK not safetensors")
+    with pytest.raises(CorejaxError, match="not a float .safetensors"):
+        weights.load_safetensors(tmp_path / "model.pth", like)
+
+
+@pytest.mark.parametrize("px", [16, 32, 50, 227])
+def test_autoencoder_returns_the_size_it_was_given(px):
+    network = Network("alexnet", px, latent_size=16)
+    outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), jnp.zeros((2, px, px, 3)))
+    assert outputs.embedding.shape == (2, 16) and outputs.head.shape == (2, px, px, 3)
+
+
+def test_flips_give_the_four_mirror_images_of_the_plain_resize():
+    image = noise(24, 24)
+    views = np.asarray(augment(jax.random.key(0), np.stack([image] * 32), AUGMENTATIONS["flips"], 32))
+    plain = np.asarray(resize(image[None], 32))[0]
+    mirrors = np.stack([plain, plain[::-1], plain[:, ::-1], plain[::-1, ::-1]])
+    errors = np.abs(views[:, None] - mirrors).max((2, 3, 4))
+    assert errors.min(1).max() < 1e-2 and set(errors.argmin(1)) == {0, 1, 2, 3}
+
+
+def test_crops_cover_the_stated_share_of_the_image():
+    views = np.asarray(augment(jax.random.key(0), np.stack([smooth(64, 64)] * 200), Augmentation(min_area=0.5), 64))
+    area = np.ptp(views[..., 0], axis=(1, 2)) * np.ptp(views[..., 1], axis=(1, 2))
+    assert 0.48 < area.min() < 0.55 and 0.95 < area.max() <= 1.01
+
+
+def test_grey_is_luma_and_no_jitter_changes_nothing():
+    images = noise(8, 8)[None] / np.float32(255)
+    np.testing.assert_allclose(jitter_colour(jax.random.key(0), images, 0, 0), images, atol=2e-3)
+    luma = np.repeat((images @ [0.299, 0.587, 0.114])[..., None], 3, -1)
+    np.testing.assert_allclose(jitter_colour(jax.random.key(0), images, 0, 1), luma, atol=2e-3)
+
+
+def test_rotation_by_a_right_angle():
+    image = noise(9, 9)
+    np.testing.assert_array_equal(rotate(jnp.asarray(image[None]), jnp.array([90.0]))[0], np.rot90(image))
+
+
+@pytest.mark.parametrize("shape", [(56, 56), (42, 75)])
+def test_dinov2_gives_pytorchs_outputs(shape):
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    network, images = (
+        Network("dinov2", shape[0], dtype=jnp.float32),
+        (noise(*shape) // 2 + smooth(*shape) // 2)[None] / np.float32(255),
+    )
+    variables = weights.load_safetensors(imagenet_or_skip("dinov2"), weights.random_variables(network, 0))
+    normalised = torch.tensor((images - np.float32(network.mean)) / np.float32(network.std)).permute(0, 3, 1, 2)
+    with torch.no_grad(), jax.default_matmul_precision("highest"):
+        theirs = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small")(
+            normalised, output_hidden_states=True
+        )
+        ours = jax.jit(network.apply)(variables, images).embedding
+    expected = torch.cat([*(tokens[:, 1:].mean(1) for tokens in theirs.hidden_states[1:]), theirs.pooler_output], 1)
+    np.testing.assert_allclose(ours, expected, atol=1e-3)

@@ -1,0 +1,168 @@
+import json
+import re
+import shutil
+
+import filelock
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import corejax
+from corejax import CorejaxError, cli
+from corejax.workflows import finetuning
+from tests.samples import TINY, noise, python, snapshot
+
+RESULTS = ["predictions.csv", "log.csv", "intervals.csv", "metrics.json", "generated-1.las", "report.html"]
+
+
+def test_a_run_writes_every_result_and_beats_chance(finished, hole):
+    predictions = pd.read_csv(finished / "predictions.csv")
+    assert list(predictions) == ["hole", "section", "depth_m", "x_mm", "label", "confidence"]
+    both = predictions.merge(pd.read_csv(hole.truth), on=["hole", "depth_m", "x_mm"])
+    right = both.label_x == both.label_y
+    assert len(both) == 2400 and right.mean() > 0.4 and both.confidence[right].mean() > both.confidence[~right].mean()
+    np.testing.assert_allclose(pd.read_csv(finished / "log.csv").iloc[:, 3:].sum(axis=1), 1, atol=1e-6)
+    assert all((finished / name).exists() for name in RESULTS)
+    assert all(
+        source.startswith("data:")
+        for source in re.findall(r'(?:src|href)="([^"]*)', (finished / "report.html").read_text())
+    )
+
+
+def test_a_moved_run_is_up_to_date_and_names_no_path(run, finished, hole):
+    before = snapshot(run)
+    corejax.run(hole.sections, hole.labels, run, **TINY)
+    assert snapshot(run) == before
+    assert not [name for name, content in before.items() if str(finished.parent.parent).encode() in content]
+
+
+def test_new_labels_redo_what_depends_on_them(run, hole, tmp_path):
+    labels = pd.read_csv(hole.labels)
+    labels.assign(label=np.where(labels.label.str.contains("gabbro"), "=SUM(A1)", "<b>x</b>")).to_csv(
+        tmp_path / "l.csv", index=False
+    )
+    corejax.classify(run, tmp_path / "l.csv")
+    assert [name for name in RESULTS if (run / name).exists()] == ["predictions.csv", "metrics.json"]
+    page = corejax.report(run).read_text()
+    assert "&lt;b&gt;x&lt;/b&gt;" in page and "<b>x</b>" not in page
+    assert list(pd.read_csv(run / "log.csv"))[3:] == ["<b>x</b>", "'=SUM(A1)"]
+
+
+def test_other_settings_keep_the_earlier_encoder(run, hole, capsys):
+    predictions = (run / "predictions.csv").read_bytes()
+    corejax.pretrain(run, **TINY | {"seed": 1})
+    assert not (run / "predictions.csv").exists()
+    capsys.readouterr()
+    corejax.run(hole.sections, None, run, **TINY)
+    assert "steps in" not in capsys.readouterr().err and (run / "predictions.csv").read_bytes() == predictions
+
+
+def test_added_sections_keep_the_encoder_and_the_labels(run, tmp_path, capsys):
+    before = np.array(corejax.embeddings(run))
+    deeper = corejax.generate_hole(tmp_path / "new", 0.2, 1.6, seed=1).sections
+    pd.read_csv(deeper).assign(top_m=5, bottom_m=5.2).to_csv(deeper, index=False)
+    corejax.run(deeper, None, run, append=True, **TINY)
+    assert "ingest: 1 sections" in (said := capsys.readouterr().err) and "steps in" not in said
+    assert len(pd.read_csv(run / "predictions.csv")) == 2800 and (corejax.embeddings(run)[:2400] == before).all()
+
+
+@pytest.mark.parametrize(
+    "options", [{"labels": "hole,top,bottom,label\nB,0,1,a\nB,1,2,b"}, {"groups": {"x": ["granite"]}}, {"epochs": -1}]
+)
+def test_bad_input_leaves_the_run_as_it_was(run, hole, tmp_path, options):
+    before, options = snapshot(run), dict(options)
+    (tmp_path / "l.csv").write_text(options.pop("labels", hole.labels.read_text()))
+    with pytest.raises(CorejaxError):
+        corejax.run(hole.sections, tmp_path / "l.csv", run, patch_mm=20, **TINY | options)
+    assert snapshot(run) == before
+
+
+def test_predict_gives_the_runs_own_answer_on_the_same_core(finished, hole, tmp_path):
+    assert "from another run" in corejax.predict(finished, hole.sections, tmp_path / "new").read_text()
+    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (finished / "predictions.csv").read_bytes()
+    with pytest.raises(CorejaxError, match="its own training"):
+        corejax.predict(finished, hole.sections, finished)
+
+
+def test_finetuning_scores_on_blocks_that_reach_neither_svm_nor_network(run, hole, tmp_path, monkeypatch):
+    seen = {"fit_to_labels": [], "train_on_classes": [], "score": []}
+    for name, calls in seen.items():
+        real = getattr(finetuning, name)
+        monkeypatch.setattr(finetuning, name, lambda *a, real=real, calls=calls: (calls.append(a), real(*a))[1])
+    metrics = corejax.finetune(run, steps=4, batch_size=8)
+    blocks = finetuning.Blocks.cut(finetuning.Run(run).store().layout).ids
+    scored = set(seen["score"][0][2])
+    assert scored and not scored & set(blocks[seen["fit_to_labels"][0][1].patch_ids])
+    assert not scored & set(blocks[seen["train_on_classes"][0][3]]) and len(seen["train_on_classes"][1][3]) == 2400
+    assert json.loads((run / "metrics.json").read_text()) == metrics and 0 < metrics["svm_macro_f1"] < 1
+    assert "Fine-tuning" in corejax.report(run).read_text()
+    corejax.predict(run, hole.sections, tmp_path / "new")
+    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
+    assert corejax.classify(run, redo=True)["model"] == "SVM"
+
+
+def test_the_log_is_compared_with_an_expert(run, hole):
+    cli.main(
+        [
+            "log",
+            str(run),
+            "--expert",
+            str(hole.expert),
+            "--group",
+            "altered=Alteration zone",
+            "--group",
+            "fresh=gabbro,olivine gabbro",
+        ]
+    )
+    result = json.loads((run / "groups.json").read_text())
+    assert [(row["group"], row["n"]) for row in result["correlations"][:2]] == [("altered", 120), ("altered", 2)]
+    table = pd.read_csv(run / "groups.csv")
+    np.testing.assert_allclose(table["altered rescaled"] + table["fresh rescaled"], 1)
+    assert "Against the expert" in corejax.report(run).read_text()
+
+
+def test_located_images_go_from_a_table_to_a_map(tmp_path):
+    rows = [
+        {"image": f"{x}-{y}.png", "x_m": 2 * x, "y_m": 2 * y, "label": "reef" if x % 4 else "sand"}
+        for x in range(8)
+        for y in range(8)
+    ]
+    for i, row in enumerate(rows):
+        Image.fromarray(noise(16, 20, i) // 4 + (row["label"] == "sand") * np.uint8(150)).save(tmp_path / row["image"])
+    pd.DataFrame(rows).to_csv(tmp_path / "survey.csv", index=False)
+    pd.DataFrame(rows[::3]).to_csv(tmp_path / "labels.csv", index=False)
+    assert (
+        "<h2>Map" in corejax.run(tmp_path / "survey.csv", tmp_path / "labels.csv", tmp_path / "run", **TINY).read_text()
+    )
+    assert list(pd.read_csv(tmp_path / "run" / "predictions.csv").label) == [row["label"] for row in rows]
+
+
+def test_a_second_command_is_refused(run):
+    with filelock.FileLock(run / ".lock"), pytest.raises(CorejaxError, match="in use"):
+        corejax.log(run)
+
+
+def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(run):
+    manifest = (run / "run.json").read_text()
+    (run / "run.json").write_text(manifest.replace('"corejax_format": 1', '"corejax_format": 99'))
+    with pytest.raises(CorejaxError, match="format 99.*upgrade"):
+        corejax.report(run)
+    other = shutil.copy(run / "log.csv", run.parent / "mine.csv")
+    (run / "run.json").write_text(manifest.replace("log.csv", "../mine.csv"))
+    with pytest.raises(CorejaxError, match="outside the run"):
+        corejax.log(run, bin_mm=20)
+    assert other.exists()
+
+
+def test_the_demo_runs_from_the_command_line(tmp_path):
+    options = "--length-m 1.2 --px-per-mm 1.6 --steps 6 --batch-size 8 --input-px 16"
+    done = python("-m", "corejax", "demo", "--out", tmp_path, *options.split())
+    assert done.returncode == 0 and "generated" in done.stderr and (tmp_path / "report.html").exists(), done.stderr
+
+
+def test_an_error_is_one_line_and_help_loads_no_heavy_library(tmp_path):
+    done = python("-m", "corejax", "ingest", "nowhere.csv", "--out", tmp_path / "run")
+    assert (done.returncode, done.stderr) == (1, "error: nowhere.csv: no such file; check the path\n")
+    done = python("-X", "importtime", "-m", "corejax", "run", "--help")
+    assert "--patch-mm" in done.stdout and not re.search(r"\| +(jax|numpy|pandas)$", done.stderr, re.M)

@@ -12,6 +12,7 @@ from corejax.errors import CorejaxError
 _HOMES = {
     "run": "workflows.chain",
     "demo": "workflows.chain",
+    "sections": "workflows.drafting",
     "ingest": "workflows.ingesting",
     "pretrain": "workflows.pretraining",
     "embeddings": "workflows.embedding",
@@ -19,6 +20,8 @@ _HOMES = {
     "finetune": "workflows.finetuning",
     "log": "workflows.logs",
     "report": "workflows.reporting",
+    "label": "workflows.labelling",
+    "suggest": "workflows.labelling",
     "predict": "workflows.predicting",
     "generate_hole": "data.generated",
 }

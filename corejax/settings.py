@@ -164,12 +164,22 @@ class PretrainSettings(TrainingSettings):
 class ClassifySettings(Settings):
     """The SVM and its score."""
 
-    svm_c: float = option(3.0, "the SVM's penalty C", 1e-6)
-    svm_gamma: float = option(1.0, "the RBF kernel's gamma, on features whose variances sum to one", 1e-6)
+    recipe: str = option("default", "'paper' sets the paper's values; other options override them", choices=RECIPES)
+    svm_c: float | None = option(None, "the SVM's penalty C (default: chosen from the labels)", 1e-6)
+    svm_gamma: float | None = option(
+        None, "the RBF kernel's gamma, on features whose variances sum to one (default: chosen from the labels)", 1e-6
+    )
+    context: bool = option(True, "let the surroundings and the depth help with bedded classes")
+    abundance: bool = option(True, "correct for rare classes having more than their share of the labels")
     block_m: float | None = option(
         None, "size of a held-out block, in m (default: a tenth of the core, at most 3)", 1e-3
     )
     seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
+
+    @classmethod
+    def recipe_values(cls, options: dict[str, Any]) -> dict[str, Any]:
+        plain = {"svm_c": 3.0, "svm_gamma": 1.0, "context": False, "abundance": False}  # the paper gives no C or gamma
+        return plain if options.get("recipe") == "paper" else {}
 
 
 @dataclass(frozen=True)
@@ -217,7 +227,9 @@ class PetroSettings(Settings):
     )
     input_px: int = option(252, "height of the network's input; finetune's default is 224", 16, 1024)
     five_crop: bool = option(False, "average five crops of each photograph; on with finetune")
-    colour_balance: bool = option(False, "stretch each channel of each photograph; on with finetune")
+    colour_balance: bool = option(
+        True, "stretch each channel of each photograph between its darkest and brightest values"
+    )
     group_pattern: str | None = option(None, "a regular expression that finds the slide in a file name")
     frozen_epochs: int = option(5, "epochs of the head alone, first; none from random weights")
     epochs: int = option(100, "the most epochs of every layer", 1)
@@ -253,6 +265,6 @@ class PetroSettings(Settings):
         if options.get("method", implied) == "features":
             return {}
         # Pires de Lima & Duarte 2021, doi:10.3390/geosciences11080336
-        values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True, "colour_balance": True}
+        values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True}
         values |= {"patience": 10, "batch_size": 4, "accumulate": 16} if options.get("arch") == "resnet50" else {}
         return values | ({"frozen_epochs": 0} if from_random else {})

@@ -11,10 +11,10 @@ import numpy as np
 
 import corejax
 from corejax import cli, hardware
-from corejax.classifier.fitting import fit_to_labels
+from corejax.classifier.evidence import Evidence
 from corejax.classifier.metrics import score
+from corejax.classifier.model import fit_model
 from corejax.classifier.projection import Projection
-from corejax.classifier.svm import predict_svm
 from corejax.data.files import file_fingerprint
 from corejax.data.generated import GABBROS, LINEAR, NOISE
 from corejax.data.labels import Labels, class_key, match_labels
@@ -120,10 +120,12 @@ class Study:
             supervised=method == SUPERVISED, seed=draw, **{"recipe": "paper"} if self.args.paper else short
         )
 
-    def _encoder(self, method: str, seed: int) -> tuple[dict[str, Any], np.ndarray]:
+    def _encoder(self, method: str, seed: int) -> tuple[dict[str, Any], Evidence]:
         corejax.pretrain(self.folder, **self._pretraining(method, seed))
         embeddings = corejax.embeddings(self.folder)
-        return Run(self.folder).require("pretrain"), Projection.fit(embeddings).apply(embeddings)
+        return Run(self.folder).require("pretrain"), Evidence.gather(
+            Projection.fit(embeddings).apply(embeddings), self.store.layout
+        )
 
     def fold_ids(self, draw: int) -> np.ndarray:
         """The fold of every patch. Unlabelled patches count as one more class, so all blocks have a fold."""
@@ -152,11 +154,11 @@ class Study:
         if method == SUPERVISED:
             record, targets = {"settings": {"method": method}}, (known.patch_ids, known.class_ids)
         else:
-            record, features = self.encoder(method, draw % self.args.encoders)
-            svm = fit_to_labels(features, known, ClassifySettings())
+            record, evidence = self.encoder(method, draw % self.args.encoders)
+            svm = fit_model(evidence, known, self.blocks, ClassifySettings.build(recipe="paper"))
             if not finetune:
-                return predict_svm(svm, features[wanted])[0]
-            targets = np.flatnonzero(clear), predict_svm(svm, features[clear])[0]
+                return svm.predict(evidence, wanted)[0]
+            targets = np.flatnonzero(clear), svm.predict(evidence, np.flatnonzero(clear))[0]
         settings = self._training(method, draw)
         start = starting_point(Run(self.folder), record, len(known.classes), settings)
         trained = train_on_classes(*start, self.store.patches, *targets, settings, folder)

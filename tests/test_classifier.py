@@ -1,13 +1,17 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.metrics import f1_score, precision_recall_fscore_support
 from sklearn.svm import SVC
 
 from corejax import CorejaxError
-from corejax.classifier.fitting import fit_classifier, thinned
+from corejax.classifier.evidence import Evidence, Points
+from corejax.classifier.fitting import fit_classifier
 from corejax.classifier.metrics import score
-from corejax.classifier.svm import fit_svm, predict_svm
+from corejax.classifier.model import fit_model, thinned
+from corejax.classifier.projection import Projection
+from corejax.classifier.svm import Kernel, Svm
 from corejax.data.labels import Labels, match_labels
 from corejax.data.splits import Blocks
 from corejax.settings import ClassifySettings
@@ -31,7 +35,9 @@ def test_svm_predicts_as_scikit_learn_does(classes):
     ids = rng.integers(classes, size=1500)
     features = (rng.standard_normal((classes, 6))[ids] + rng.standard_normal((1500, 6))).astype(np.float32)
     expected = SVC(C=3, gamma=0.2).fit(features[:300], 2 * ids[:300]).predict(features)
-    assert np.mean(predict_svm(fit_svm(features[:300], 2 * ids[:300], 3, 0.2), features)[0] == expected) > 0.998
+    points = Points(features, features, np.zeros((1500, 2)))
+    svm = Svm.fit(points.take(slice(300)), 2 * ids[:300], Kernel(0.2), 3)
+    assert np.mean(svm.machines.class_ids[svm.scores(points, by_votes=True).argmax(1)] == expected) > 0.998
 
 
 def test_scores_are_scikit_learns():
@@ -88,10 +94,10 @@ def test_features_that_only_tell_the_place_score_no_better_than_chance(layout):
     bed = (layout.table.depth_m.to_numpy() / 0.1).astype(int)
     embeddings = rng.standard_normal((41, 32))[bed] + 0.1 * rng.standard_normal((len(bed), 32))
     labels = match_labels(intervals(*((i / 10, (i + 1) / 10, "ab"[i % 2]) for i in range(40))), layout, "")
-    classifier, metrics = fit_classifier(embeddings, labels, Blocks.cut(layout), ClassifySettings())
+    classifier, evidence, metrics = fit_classifier(embeddings, layout, labels, ClassifySettings())
     assert metrics["macro_f1"] < 0.7
     assert (
-        np.mean(classifier.predict(embeddings)[0][labels.patch_ids] == labels.class_ids) > 0.95
+        np.mean(classifier.predict(evidence)[0][labels.patch_ids] == labels.class_ids) > 0.95
     )  # the final model saw all
 
 
@@ -104,12 +110,72 @@ def test_a_class_with_one_label_trains_and_is_not_scored(layout):
         np.random.default_rng(0).normal(0, 0.01, (len(layout.cells), 3)),
     )
     embeddings[labels.patch_ids] += np.eye(3)[labels.class_ids]
-    classifier, metrics = fit_classifier(embeddings, labels, Blocks.cut(layout), ClassifySettings())
+    classifier, evidence, metrics = fit_classifier(embeddings, layout, labels, ClassifySettings())
     assert metrics["unscored"] == ["rare"] and metrics["macro_f1"] == 1
-    assert classifier.predict(embeddings)[0][labels.patch_ids[-1]] == 2
+    assert classifier.predict(evidence)[0][labels.patch_ids[-1]] == 2
 
 
 def test_thinning_keeps_a_rare_class_whole_and_every_row():
     class_ids, row_ids = np.repeat([0, 0, 1], [9000, 3, 40]), np.repeat([0, 1, 2], [9000, 3, 40])
     kept = thinned(Labels(["a", "b"], np.arange(9043), class_ids, row_ids, {}), 100, 0)
     assert list(np.bincount(kept.class_ids)) == [60, 40] and set(kept.row_ids) == {0, 1, 2}
+
+
+def test_the_kernel_is_its_formula():
+    rng = np.random.default_rng(0)
+    points = Points(*rng.standard_normal((2, 900, 3), np.float32), np.repeat(rng.random((300, 2)) + 3000, 3, axis=0))
+    squared = 0.7 * cdist(points.own, points.own, "sqeuclidean") + 0.3 * cdist(
+        points.context, points.context, "sqeuclidean"
+    )
+    expected = np.exp(-0.5 * squared) * (0.6 + 0.4 * np.exp(-cdist(points.places_m, points.places_m) / 2))
+    np.testing.assert_allclose(Kernel(0.5, 0.3, 0.4, 2).matrix(points, points), expected, atol=1e-5)
+
+
+def test_context_crosses_no_gap(tmp_path):
+    layout = ingested(tmp_path, {}, {"top_m": 0.2, "bottom_m": 0.4}, {"top_m": 0.41, "bottom_m": 0.61}).layout
+    context = Evidence.gather(np.eye(3, dtype=np.float32)[layout.section_ids], layout).context
+    assert 0.3 < context[19, 1] < 0.5 and context[39, 2] == 0 and context[40, 2] == pytest.approx(1)
+
+
+@pytest.fixture(scope="module")
+def beds_and_veins(layout):
+    """Two beds that one patch can hardly tell apart, and a vein in 3 % of the patches. Forty labels of each."""
+    rng = np.random.default_rng(1)
+    truth = np.where(rng.random(len(layout.cells)) < 0.03, 2, layout.table.depth_m // 0.35 % 2).astype(int)
+    embeddings = np.array([[0, 0], [1.3, 0], [0.6, 2.8]])[truth] + rng.standard_normal((len(truth), 2))
+    ids = np.sort(np.concatenate([rng.permutation(np.flatnonzero(truth == c))[:40] for c in range(3)]))
+    return embeddings, truth, Labels(["a", "b", "vein"], ids, truth[ids], ids, {})
+
+
+def test_context_helps_beds_and_leaves_veins_alone(layout, beds_and_veins):
+    embeddings, truth, labels = beds_and_veins
+    evidence = Evidence.gather(Projection.fit(embeddings).apply(embeddings), layout)
+    plain, best = (
+        fit_model(evidence, labels, Blocks.cut(layout), ClassifySettings(context=on)).predict(evidence)[0]
+        for on in (False, True)
+    )
+    np.testing.assert_array_equal(plain == 2, best == 2)
+    assert np.mean(best == truth) > np.mean(plain == truth) + 0.1
+
+
+def test_equal_labels_do_not_inflate_a_rare_class_and_confidence_is_honest(layout, beds_and_veins):
+    embeddings, truth, labels = beds_and_veins
+    excess = []
+    for abundance in (False, True):
+        classifier, evidence, _ = fit_classifier(embeddings, layout, labels, ClassifySettings(abundance=abundance))
+        predicted, confidence = classifier.predict(evidence)
+        excess.append((predicted == 2).sum() / (truth == 2).sum())
+    assert excess[0] > 2.5 and 0.5 < excess[1] < 1.8
+    assert confidence.mean() == pytest.approx(np.mean(predicted == truth), abs=0.08)
+
+
+def test_each_hole_is_scored_from_the_others(tmp_path):
+    layout = ingested(tmp_path, {}, {"hole": "B"}, {"hole": "C"}).layout
+    truth = (layout.table.depth_m > 0.1).to_numpy().astype(int)
+    looks = np.where(layout.table.hole == "C", 1 - truth, truth)  # in C, the classes swap their looks
+    ids = np.flatnonzero((layout.table.hole != "C") | (layout.cells[:, 1] == 0))
+    embeddings = np.eye(2)[looks] + np.random.default_rng(0).normal(0, 0.05, (360, 2))
+    holes = fit_classifier(embeddings, layout, Labels(["a", "b"], ids, truth[ids], ids, {}), ClassifySettings())[2][
+        "holes"
+    ]
+    assert holes["A"]["macro_f1"] > 0.9 and holes["C"]["macro_f1"] < 0.1

@@ -86,14 +86,14 @@ def test_predict_gives_the_runs_own_answer_on_the_same_core(finished, hole, tmp_
 
 
 def test_finetuning_scores_on_blocks_that_reach_neither_svm_nor_network(run, hole, tmp_path, monkeypatch):
-    seen = {"fit_to_labels": [], "train_on_classes": [], "score": []}
+    seen = {"fit_model": [], "train_on_classes": [], "score": []}
     for name, calls in seen.items():
         real = getattr(finetuning, name)
         monkeypatch.setattr(finetuning, name, lambda *a, real=real, calls=calls: (calls.append(a), real(*a))[1])
     metrics = corejax.finetune(run, steps=4, batch_size=8)
     blocks = finetuning.Blocks.cut(finetuning.Run(run).store().layout).ids
     scored = set(seen["score"][0][2])
-    assert scored and not scored & set(blocks[seen["fit_to_labels"][0][1].patch_ids])
+    assert scored and not scored & set(blocks[seen["fit_model"][0][1].patch_ids])
     assert not scored & set(blocks[seen["train_on_classes"][0][3]]) and len(seen["train_on_classes"][1][3]) == 2400
     assert json.loads((run / "metrics.json").read_text()) == metrics and 0 < metrics["svm_macro_f1"] < 1
     assert "Fine-tuning" in corejax.report(run).read_text()

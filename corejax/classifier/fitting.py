@@ -1,24 +1,25 @@
-"""Fitting the patch classifier, and scoring it on held-out blocks."""
+"""The whole classifier, from embeddings to classes and confidences, and its score on held-out blocks."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from corejax.classifier.metrics import score
+from corejax.classifier.evidence import Evidence
+from corejax.classifier.metrics import macro_f1, score
+from corejax.classifier.model import Model, Voter, fit_model
 from corejax.classifier.projection import Projection
-from corejax.classifier.svm import Svm, fit_svm, predict_svm
 from corejax.data.files import replacing
 from corejax.data.labels import Labels
-from corejax.data.splits import Blocks
+from corejax.data.layout import CoreLayout, Layout
+from corejax.data.splits import Blocks, scorable
 from corejax.settings import ClassifySettings
 
-MOST_FITTED = 8000  # labelled patches: an SVM's cost grows with their square
-_CHUNK = 16_384
+_MOST_FITTED_FOR_SCORE = 1500  # fewer than the final model's, which errs on the low side and keeps it quick
+_MOST_HOLES_SCORED = 12
 
 
 @dataclass(frozen=True)
@@ -26,76 +27,109 @@ class Classifier:
     """Embeddings to classes and confidences."""
 
     projection: Projection
-    svm: Svm
-    calibration: np.ndarray  # slope and offset from the SVM's margin to the log odds of being right
+    model: Model
+    calibration: np.ndarray  # slope and offset from a class's lead to the log odds of being right
 
-    def predict(self, embeddings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def evidence(self, embeddings: np.ndarray, layout: Layout) -> Evidence:
+        """What the model reads."""
+        return Evidence.gather(self.projection.apply(embeddings), layout)
+
+    def predict(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """Each patch's class, and the chance that it is right."""
-        chunks = (embeddings[start : start + _CHUNK] for start in range(0, len(embeddings), _CHUNK))
-        results = [predict_svm(self.svm, self.projection.apply(chunk)) for chunk in chunks]
-        class_ids, margins = map(np.concatenate, zip(*results, strict=True))
-        return class_ids, expit(np.polyval(self.calibration, margins))
+        class_ids, leads = self.model.predict(evidence)
+        return class_ids, expit(np.polyval(self.calibration, leads))
 
     def save(self, path: Path) -> None:
         """Write plain arrays."""
+        voters = {
+            f"{name}.{key}": x
+            for name, voter in self.model._asdict().items()
+            if voter
+            for key, x in voter.arrays().items()
+        }
         with replacing(path) as file:
-            np.savez(file, calibration=self.calibration, **self.projection._asdict(), **self.svm._asdict())
+            np.savez(file, calibration=self.calibration, **self.projection._asdict(), **voters)
 
     @classmethod
     def load(cls, path: Path) -> "Classifier":
         """What `save` wrote."""
-        with np.load(path) as arrays:
-            projection, svm = Projection(*map(arrays.get, Projection._fields)), Svm(*map(arrays.get, Svm._fields))
-            return cls(projection, svm, arrays["calibration"])
+        with np.load(path) as saved:
+            alone, in_context = (
+                {key.partition(".")[2]: saved[key] for key in saved if key.startswith(f"{name}.")}
+                for name in Model._fields
+            )
+            model = Model(Voter.from_arrays(alone), Voter.from_arrays(in_context) if in_context else None)
+            return cls(Projection(saved["mean"], saved["matrix"]), model, saved["calibration"])
 
 
-def thinned(labels: Labels, most: int, seed: int) -> Labels:
-    """At most `most` of the patches. Classes take turns, and so do the rows of a class, so the rare are kept whole."""
-    if len(labels.patch_ids) <= most:
-        return labels
-    shuffled = pd.DataFrame({"label": labels.class_ids, "row": labels.row_ids}).sample(frac=1, random_state=seed)
-    by_row = shuffled.iloc[np.argsort(shuffled.groupby("row").cumcount().to_numpy() > 0, kind="stable")]
-    return labels.subset(
-        np.sort(by_row.index[np.argsort(by_row.groupby("label").cumcount().to_numpy(), kind="stable")[:most]])
-    )
-
-
-def fit_to_labels(features: np.ndarray, labels: Labels, settings: ClassifySettings) -> Svm:
-    """An SVM on the labelled ones among all patches' features [N, K]."""
-    labels = thinned(labels, MOST_FITTED, settings.seed)
-    return fit_svm(features[labels.patch_ids], labels.class_ids, settings.svm_c, settings.svm_gamma)
-
-
-def scorable(labels: Labels, training: np.ndarray, held_out: np.ndarray) -> np.ndarray:
-    """The held-out labels whose class was trained on. The others could only ever be wrong."""
-    seen = np.unique(labels.class_ids[training])
-    return held_out & np.isin(labels.class_ids, seen) & (len(seen) > 1)
-
-
-def calibrate(margins: np.ndarray, right: np.ndarray) -> np.ndarray:
+def calibrate(leads: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Platt scaling. Two made-up outcomes at each end keep it sensible when there are few real ones."""
-    x, y = np.append(margins, [0, 0, 1, 1]), np.append(right, [0, 1, 0, 1])
-    weights = np.append(np.ones(len(margins)), [1, 1, 0.2, 1.8])
+    x, y = np.append(leads, [0, 0, 5, 5]), np.append(right, [0, 1, 0, 1])
+    weights = np.append(weights * len(weights) / max(weights.sum(), 1e-9), [1, 1, 0.2, 1.8])
     fitted = LogisticRegression(C=100).fit(x[:, None], y, weights)
     if fitted.coef_[0, 0] <= 0:
         return np.array([0, logit(np.average(y, weights=weights))])
     return np.array([fitted.coef_[0, 0], fitted.intercept_[0]])
 
 
-def fit_classifier(
-    embeddings: np.ndarray, labels: Labels, blocks: Blocks, settings: ClassifySettings
-) -> tuple[Classifier, dict[str, Any]]:
-    """A classifier fitted to the labels of all blocks, and the scores of those fitted with some blocks held out."""
-    projection = Projection.fit(embeddings)
-    features = projection.apply(embeddings)
-    predicted, margins = np.full(len(labels.patch_ids), -1), np.zeros(len(labels.patch_ids))
-    folds = blocks.folds(labels.patch_ids, labels.class_ids, settings.seed)
+def _held_out(
+    evidence: Evidence,
+    labels: Labels,
+    blocks: Blocks,
+    settings: ClassifySettings,
+    folds: list[tuple[np.ndarray, np.ndarray]],
+) -> tuple[Labels, np.ndarray, np.ndarray]:
+    """The labels that can be scored, with the class and the lead that a model without their fold gave each."""
+    predicted, leads = np.full(len(labels.patch_ids), -1), np.zeros(len(labels.patch_ids))
     for training, held_out in folds:
-        if (scored := scorable(labels, training, held_out)).any():
-            svm = fit_to_labels(features, labels.subset(training), settings)
-            predicted[scored], margins[scored] = predict_svm(svm, features[labels.patch_ids[scored]])
-    scored = predicted >= 0
-    metrics = score(labels.class_ids[scored], predicted[scored], blocks.ids[labels.patch_ids[scored]], labels.classes)
-    metrics |= {"model": "SVM", "split": blocks.describe() | {"folds": len(folds)}, "labels": labels.describe()}
-    calibration = calibrate(margins[scored], (predicted == labels.class_ids)[scored])
-    return Classifier(projection, fit_to_labels(features, labels, settings), calibration), metrics
+        if (scored := scorable(labels.class_ids, training, held_out)).any():
+            model = fit_model(evidence, labels.subset(training), blocks, settings, _MOST_FITTED_FOR_SCORE)
+            predicted[scored], leads[scored] = model.predict(evidence, labels.patch_ids[scored])
+    return labels.subset(predicted >= 0), predicted[predicted >= 0], leads[predicted >= 0]
+
+
+def cross_validate(
+    evidence: Evidence, labels: Labels, blocks: Blocks, settings: ClassifySettings, model: Model
+) -> tuple[dict[str, Any], np.ndarray]:
+    """The scores with blocks held out in turn, and the calibration that they give the final `model`."""
+    folds = blocks.folds(labels.patch_ids, labels.class_ids, settings.seed)
+    scored, predicted, leads = _held_out(evidence, labels, blocks, settings, folds)
+    metrics = score(scored.class_ids, predicted, blocks.ids[scored.patch_ids], labels.classes)
+    metrics |= {"model": "SVM", "chosen": model.describe(labels.classes), "labels": labels.describe()}
+    # Confidence speaks of all patches, so each class counts by its share of them and not of the labels.
+    abundance = np.bincount(model.predict(evidence, evidence.sample)[0], minlength=len(labels.classes)) + 1
+    weights = abundance[scored.class_ids] / np.bincount(scored.class_ids)[scored.class_ids]
+    return metrics | {"split": blocks.describe() | {"folds": len(folds)}}, calibrate(
+        leads, predicted == scored.class_ids, weights
+    )
+
+
+def _hole_scores(
+    evidence: Evidence, labels: Labels, layout: Layout, blocks: Blocks, settings: ClassifySettings
+) -> dict[str, Any]:
+    """Each hole's macro F1 from the other holes' labels."""
+    if not isinstance(layout, CoreLayout):
+        return {}
+    holes, scores = layout.table.hole.iloc[labels.patch_ids], {}
+    for hole in holes.value_counts().index[:_MOST_HOLES_SCORED]:
+        inside = (holes == hole).to_numpy()
+        scored, predicted, _ = _held_out(evidence, labels, blocks, settings, [(~inside, inside)])
+        if len(predicted):
+            scores[hole] = {
+                "macro_f1": macro_f1(scored.class_ids, predicted),
+                "classes": len(set(scored.class_ids)),
+                "patches": len(predicted),
+            }
+    return scores
+
+
+def fit_classifier(
+    embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings
+) -> tuple[Classifier, Evidence, dict[str, Any]]:
+    """A classifier fitted to the labels of all blocks, and the scores of those fitted with some blocks held out."""
+    projection, blocks = Projection.fit(embeddings), Blocks.cut(layout, settings.block_m)
+    evidence = Evidence.gather(projection.apply(embeddings), layout)
+    model = fit_model(evidence, labels, blocks, settings)
+    metrics, calibration = cross_validate(evidence, labels, blocks, settings, model)
+    metrics["holes"] = _hole_scores(evidence, labels, layout, blocks, settings)
+    return Classifier(projection, model, calibration), evidence, metrics

@@ -6,18 +6,19 @@ from sklearn.linear_model import LogisticRegression
 from corejax.classifier.projection import Projection
 
 _COMPONENTS = 128
+_BALANCE = 0.85  # 1 would weigh all classes equally, and 0 all images
 _PENALTY_C = 0.3  # strong, since tiles of one slide are near copies and there are few slides
 
 
 def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
-    """Logistic regression on the principal components of features [N, D], with the classes weighted equally.
+    """Logistic regression on the principal components of features [N, D], with rare classes weighted up.
 
     Returns a kernel [D, classes] and a bias [classes] that give logits straight from the features.
     """
     projection = Projection.fit(features, _COMPONENTS)
-    fitted = LogisticRegression(C=_PENALTY_C, class_weight="balanced", max_iter=500).fit(
-        projection.apply(features), class_ids
-    )
+    weights = np.bincount(class_ids)[class_ids] ** -_BALANCE
+    fitted = LogisticRegression(C=_PENALTY_C, max_iter=500)
+    fitted.fit(projection.apply(features), class_ids, weights / weights.mean())
     kernel, bias = np.zeros((features.shape[1], classes), np.float32), np.full(classes, -1e4, np.float32)
     slopes, offsets = fitted.coef_, fitted.intercept_
     if len(slopes) == 1:  # two classes share one set of weights

@@ -1,73 +1,105 @@
 """An RBF SVM that scikit-learn fits, that is kept as arrays, and that predicts by matrix products."""
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
+import sklearn
+from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from corejax import hardware
-from corejax.losses.pairwise import dot, squared_distances
+from corejax.classifier.evidence import Points
 
-_BATCH = 1024
-_SUPPORT_STEP = 256  # support vectors are padded to a multiple of this, so that new labels seldom recompile
+_TILE = 2**18  # kernel values at a time: they stay in cache
+
+
+class Kernel(NamedTuple):
+    """exp(-gamma |a - b|^2) between features, damped by up to `place` for patches that lie far apart."""
+
+    gamma: float
+    context: float = 0.0  # the share of the squared distance that comes from the surroundings
+    place: float = 0.0
+    reach_m: float = 1.0
+
+    def _scaled(self, points: Points) -> np.ndarray:
+        shares = [(points.own, 1 - self.context), (points.context, self.context)]
+        return np.hstack([values * np.float32((self.gamma * share) ** 0.5) for values, share in shares if share])
+
+    def tiles(self, rows: Points, columns: Points) -> Iterator[np.ndarray]:
+        """The float32 matrix [rows, columns], some rows at a time."""
+        a, b = self._scaled(rows), self._scaled(columns)
+        a = np.column_stack([2 * a, -(a * a).sum(1), -np.ones(len(a), np.float32)])  # one product gives -|a - b|^2
+        b = np.vstack([b.T, np.ones(len(b), np.float32), (b * b).sum(1)])
+        step = max(64, _TILE // b.shape[1])
+        for start in range(0, len(a), step):
+            tile = a[start : start + step] @ b
+            np.exp(tile, out=tile)
+            if self.place:
+                places_m = rows.places_m[start : start + step]
+                is_new = np.append(True, np.diff(places_m, axis=0).any(1))  # a row of patches has one place
+                apart = (cdist(places_m[is_new], columns.places_m) / self.reach_m).astype(np.float32)
+                tile *= (1 - self.place + self.place * np.exp(-np.minimum(apart, 30)))[is_new.cumsum() - 1]
+            yield tile
+
+    def matrix(self, rows: Points, columns: Points) -> np.ndarray:
+        """All of `tiles`."""
+        return np.concatenate(list(self.tiles(rows, columns)))
+
+
+class Machines(NamedTuple):
+    """One binary machine for each pair of classes, as in libsvm."""
+
+    class_ids: np.ndarray  # [K]: the classes that they have seen
+    weights: np.ndarray  # [support vectors, pairs]: positive for the pair's first class
+    intercepts: np.ndarray  # [pairs]
+
+    @classmethod
+    def fit(cls, kernel: np.ndarray, class_ids: np.ndarray, c: float) -> tuple["Machines", np.ndarray]:
+        """Fit to a kernel matrix [M, M] of at least two classes. Also returns which points are support vectors."""
+        with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
+            fitted = SVC(C=c, kernel="precomputed").fit(kernel, class_ids)
+        count, duals = len(fitted.classes_), fitted.dual_coef_
+        owner = np.repeat(np.arange(count), fitted.n_support_)
+        weights = [
+            (owner == i) * duals[j - 1] + (owner == j) * duals[i] for i, j in itertools.combinations(range(count), 2)
+        ]
+        sign = -1 if count == 2 else 1  # scikit-learn flips libsvm's sign for two classes
+        return cls(
+            fitted.classes_, sign * np.array(weights, np.float32).T, sign * fitted.intercept_.astype(np.float32)
+        ), fitted.support_
+
+    def duels(self, kernel: np.ndarray) -> np.ndarray:
+        """For kernel values [N, support vectors]: [K, K, N], each class's margin over each other; inf over itself."""
+        decisions, count = (kernel @ self.weights + self.intercepts).T, len(self.class_ids)
+        duels, (first, second) = np.full((count, count, len(kernel)), np.inf, np.float32), np.triu_indices(count, 1)
+        duels[first, second], duels[second, first] = decisions, -decisions
+        return duels
 
 
 class Svm(NamedTuple):
-    """One binary machine for each pair of classes, as in libsvm."""
+    """Machines with their kernel and support vectors."""
 
-    class_ids: np.ndarray  # [K]: the classes that it has seen
-    support: np.ndarray  # [S, D]
-    weights: np.ndarray  # [pairs, S]: positive for the pair's first class
-    intercepts: np.ndarray  # [pairs]
-    gamma: np.ndarray
+    kernel: Kernel
+    support: Points
+    machines: Machines
 
+    @classmethod
+    def fit(cls, points: Points, class_ids: np.ndarray, kernel: Kernel, c: float) -> "Svm":
+        """Fit to points of at least two classes."""
+        machines, support = Machines.fit(kernel.matrix(points, points), class_ids, c)
+        return cls(kernel, points.take(support), machines)
 
-def _pairs(classes: int) -> np.ndarray:
-    return np.array(list(itertools.combinations(range(classes), 2)))
+    def scores(self, points: Points, by_votes: bool = False) -> np.ndarray:
+        """[N, K]: each class's narrowest margin over a rival, so the only positive one beats all the others.
 
-
-def fit_svm(
-    features: np.ndarray, class_ids: np.ndarray, c: float, gamma: float, class_weight: str | None = None
-) -> Svm:
-    """Fit to float32 features [M, D] of at least two classes."""
-    norms = (features**2).sum(1)
-    kernel = np.exp(gamma * (2 * features @ features.T - norms[:, None] - norms))  # far quicker than libsvm's own
-    fitted = SVC(C=c, kernel="precomputed", class_weight=class_weight).fit(kernel, class_ids)
-    sign = -1 if len(fitted.classes_) == 2 else 1  # scikit-learn flips libsvm's sign for two classes
-    owner = np.repeat(np.arange(len(fitted.classes_)), fitted.n_support_)
-    weights = [
-        (owner == i) * fitted.dual_coef_[j - 1] + (owner == j) * fitted.dual_coef_[i]
-        for i, j in _pairs(len(fitted.classes_))
-    ]
-    return Svm(
-        fitted.classes_,
-        features[fitted.support_],
-        sign * np.array(weights, np.float32),
-        sign * fitted.intercept_.astype(np.float32),
-        np.array(gamma, np.float32),
-    )
-
-
-@jax.jit
-def _decisions(features: jax.Array, support: jax.Array, weights: jax.Array, gamma: jax.Array) -> jax.Array:
-    return dot(jnp.exp(-gamma * squared_distances(features, support)), weights)
-
-
-def predict_svm(svm: Svm, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For features [N, D], scikit-learn's classes [N] and each winner's narrowest margin over a rival [N]."""
-    hardware.prepare()
-    padding = -len(svm.support) % _SUPPORT_STEP
-    support, weights = jax.device_put(
-        [np.pad(svm.support, ((0, padding), (0, 0))), np.pad(svm.weights, ((0, 0), (0, padding)))]
-    )
-    pairs, classes = _pairs(len(svm.class_ids)), np.arange(len(svm.class_ids))
-    sides = (pairs[:, :1] == classes).astype(np.float32) - (pairs[:, 1:] == classes)  # [pairs, K]
-    batches = np.pad(features, ((0, -len(features) % _BATCH), (0, 0))).reshape(-1, _BATCH, features.shape[1])
-    decisions = np.concatenate([_decisions(batch, support, weights, svm.gamma) for batch in batches])
-    decisions = decisions[: len(features)] + svm.intercepts
-    winners = (np.where(decisions > 0, np.float32(1), np.float32(-1)) @ sides).argmax(1)
-    side = sides.T[winners]
-    return svm.class_ids[winners], np.where(side == 0, np.inf, side * decisions).min(1)
+        Where no class beats all, libsvm counts wins instead. With `by_votes`, its winner's score is the largest.
+        """
+        results = []
+        for tile in self.kernel.tiles(points, self.support):
+            duels = self.machines.duels(tile)
+            scores = duels.min(1).T
+            if by_votes and (undecided := np.flatnonzero(scores.max(1) <= 0)).size:
+                scores[undecided, (duels[..., undecided] > 0).sum(1).argmax(0)] = 1e-6
+            results.append(scores)
+        return np.concatenate(results)

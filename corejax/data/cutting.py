@@ -1,7 +1,7 @@
 """Cutting a section into a grid of patches."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from corejax.data import unrolled
-from corejax.data.images import has_picture, load_image, map_images, resample
+from corejax.data.images import Result, has_picture, load_image, map_images, resample
 from corejax.data.sections import QUARTER_TURNS, Section
 from corejax.errors import refuse
 from corejax.progress import say
@@ -63,7 +63,7 @@ def upright(image: Image.Image, section: Section, box: tuple[float, ...], size: 
     return np.rot90(stored, turns)
 
 
-def _across(image: Image.Image, section: Section, settings: IngestSettings) -> tuple[float, float, int, float]:
+def grid_across(image: Image.Image, section: Section, settings: IngestSettings) -> tuple[float, float, int, float]:
     """Where the grid starts, its span, its number of columns, and how far it is rolled. Lengths are in mm."""
     if section.geometry == "flat":
         columns = math.floor(section.width_mm / settings.patch_mm + 1e-6)
@@ -88,7 +88,7 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
     """Whole rows from the top down; columns centred on a flat section, or evenly round a cylinder."""
     assert settings.patch_px
     px, px_per_mm = settings.patch_px, section.px_per_mm
-    left_mm, span_mm, columns, roll_mm = _across(image, section, settings)
+    left_mm, span_mm, columns, roll_mm = grid_across(image, section, settings)
     rows = math.floor(section.length_mm / settings.patch_mm + 1e-6)
     roll_px = round(roll_mm / span_mm * columns * px)
     source = {
@@ -111,15 +111,20 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
     return Cut(source, cells, np.ascontiguousarray((patches if kept.all() else patches[kept])[..., :3]))
 
 
-def cut_sections(sections: Sequence[Section], settings: IngestSettings) -> Iterator[Cut]:
-    """Cut sections on every core, decoding a tray photo once for all the sections in it."""
+def map_sections(function: Callable[[Image.Image, Section], Result], sections: Sequence[Section]) -> Iterator[Result]:
+    """`function(image, section)` on every core, decoding a tray photo once for all the sections in it."""
     by_image: dict[Any, list[Section]] = {}
     for section in sections:
         by_image.setdefault(section.image, []).append(section)
 
-    def cut_image(group: list[Section]) -> list[Cut]:
+    def on_image(group: list[Section]) -> list[Result]:
         image = load_image(group[0].image)
-        return [cut_section(image, section, settings) for section in group]
+        return [function(image, section) for section in group]
 
-    for cuts in map_images(cut_image, by_image.values(), max(math.prod(s.file.size) for s in sections)):
-        yield from cuts
+    for results in map_images(on_image, by_image.values(), max(math.prod(s.file.size) for s in sections)):
+        yield from results
+
+
+def cut_sections(sections: Sequence[Section], settings: IngestSettings) -> Iterator[Cut]:
+    """The patches of each section."""
+    return map_sections(lambda image, section: cut_section(image, section, settings), sections)

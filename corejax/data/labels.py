@@ -1,6 +1,6 @@
 """The LABELS table, and which patches it labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -65,14 +65,20 @@ def read_depth_rows(table: Table, columns: list[str], holes: list[str], hole: st
             [
                 f"{table.at(row.Index)}: {fault}"
                 for row in rows.itertuples()
-                for fault in interval_faults(row.top, row.bottom)
+                for fault in interval_faults(row.top, row.bottom, may_be_empty=True)
             ]
         )
     return rows.rename(columns=_HEADINGS)
 
 
-def read_labels(table: Table, holes: list[str] | None, hole: str | None = None) -> pd.DataFrame:
-    """A clean table of intervals or points in these holes; or, if `holes` is None, of located images."""
+def read_label_rows(table: Table, holes: list[str] | None, hole: str | None = None) -> pd.DataFrame:
+    """A clean table of intervals or points in these holes; or, if `holes` is None, of located images.
+
+    A row with an empty label says nothing, and is passed over.
+    """
+    if (blank := table.cells[table.place("label")] == "").all():
+        raise CorejaxError(f"{table.path}: every label is empty; fill some in")
+    table = replace(table, cells=table.cells[~blank])
     if holes is None:
         rows = table.read(["image", "label"])
     else:
@@ -83,7 +89,12 @@ def read_labels(table: Table, holes: list[str] | None, hole: str | None = None) 
         raise CorejaxError(
             f"{table.path}: {classes} classes are past the limit of {MAX_CLASSES}; merge some, or choose another --column label=HEADING"
         )
-    if classes < 2:
+    return rows
+
+
+def read_labels(table: Table, holes: list[str] | None, hole: str | None = None) -> pd.DataFrame:
+    """`read_label_rows`, with enough classes to train on."""
+    if (rows := read_label_rows(table, holes, hole)).label.nunique() < 2:
         raise CorejaxError(f"{table.path}: every label is {rows.label.iloc[0]!r}; label at least two classes")
     return rows
 
@@ -105,7 +116,7 @@ def paint_intervals(rows: pd.DataFrame, hole: np.ndarray, depth_m: np.ndarray) -
     ]
 
 
-def _hits(rows: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarray, int]:
+def label_hits(rows: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarray, int]:
     """Pairs of row and patch, the winning ones last, and how many rows fall on core with no picture."""
     if isinstance(layout, SurveyLayout):
         found = pd.Index(layout.table.image).get_indexer(rows.image)
@@ -139,16 +150,16 @@ def _why_no_match(rows: pd.DataFrame, layout: Layout) -> str:
     return f"{ranges}; check the depths, their unit{' and x_mm' if 'x_mm' in rows else ''}"
 
 
-def match_labels(rows: pd.DataFrame, layout: Layout, origin: object) -> Labels:
+def match_labels(rows: pd.DataFrame, layout: Layout, origin: object, least_classes: int = 2) -> Labels:
     """Label the patch under each point, or whose centre is in each interval.
 
     Where rows disagree, the thinner interval wins, and then the later row. `origin` names the table in messages.
     """
-    row_ids, patch_ids, blank = _hits(rows, layout)
+    row_ids, patch_ids, blank = label_hits(rows, layout)
     hits = pd.DataFrame({"row": row_ids, "patch": patch_ids, "label": pd.Categorical(rows.label)[row_ids]})
     won = hits.drop_duplicates("patch", keep="last").sort_values("patch")
     classes = sorted(won.label.unique(), key=class_key)
-    if len(classes) < 2:
+    if len(classes) < least_classes:
         what = (
             f"only {classes[0]!r} falls on a patch, and two classes are needed"
             if classes

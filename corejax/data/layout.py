@@ -1,5 +1,6 @@
 """Where patches lie: along cored holes, or anywhere in a survey."""
 
+import zlib
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -73,6 +74,13 @@ class CoreLayout:
         return np.column_stack([self.table.hole.cat.codes.to_numpy() * _HOLES_APART_M, self.table.depth_m])
 
     @property
+    def places_m(self) -> np.ndarray:
+        """[N, 2]: like `sites_m`, but the same in any run that holds this hole."""
+        holes = self.table.hole.cat
+        numbers = np.array([zlib.crc32(hole.encode()) for hole in holes.categories], float)
+        return np.column_stack([numbers[holes.codes] * _HOLES_APART_M, self.table.depth_m])
+
+    @property
     def spacing_m(self) -> float:
         """The distance between adjacent patches."""
         return self.patch_mm / 1000
@@ -114,10 +122,14 @@ class SurveyLayout:
         """image, x_m, y_m and z_m of each patch."""
         return self.images.loc[self.images.patches > 0, ["image", "x_m", "y_m", "z_m"]].reset_index(drop=True)
 
+    @property
+    def places_m(self) -> np.ndarray:
+        """[N, 3]: the coordinates as they were given."""
+        return self.table[["x_m", "y_m", "z_m"]].to_numpy(float)
+
     @cached_property
     def _coordinates_m(self) -> np.ndarray:
-        coordinates = self.table[["x_m", "y_m", "z_m"]].to_numpy(float)
-        return coordinates - coordinates.min(0)
+        return self.places_m - self.places_m.min(0)
 
     @property
     def sites_m(self) -> np.ndarray:

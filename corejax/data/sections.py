@@ -65,9 +65,9 @@ def image_path(table: Table, cell: str) -> Path:
     return table.path.parent / cell.replace("\\", "/")
 
 
-def interval_faults(top_m: float, bottom_m: float) -> Iterator[str]:
+def interval_faults(top_m: float, bottom_m: float, may_be_empty: bool = False) -> Iterator[str]:
     """What is wrong with a depth interval."""
-    if top_m >= bottom_m:
+    if top_m > bottom_m or (top_m == bottom_m and not may_be_empty):
         yield f"the top ({top_m:.10g} m) is not above the bottom ({bottom_m:.10g} m); swap or correct them"
     if max(abs(top_m), abs(bottom_m)) > MAX_DEPTH_M:
         yield f"the depth is past the limit of {MAX_DEPTH_M:,} m; put its unit in the heading, as in top_cm"
@@ -114,6 +114,13 @@ def _crop(row: Any, file: ImageFile) -> tuple[int, ...]:
 
 def read_sections(table: Table) -> list[Section]:
     """Check every row and image, and refuse all the bad ones at once."""
+    sections, faults = survey_sections(table)
+    refuse(faults)
+    return sections
+
+
+def survey_sections(table: Table) -> tuple[list[Section], list[str]]:
+    """The sections that can be drawn, even at an absurd scale, and a line for every fault."""
     rows = table.read(["hole", "image", "top", "bottom"], ["site", "section", "geometry", "diameter", "up", *_CROP])
     rows["geometry"], rows["up"] = rows.geometry.str.lower().replace("", "flat"), rows.up.str.lower().replace("", "top")
     paths = [image_path(table, cell) for cell in rows.image]
@@ -134,5 +141,4 @@ def read_sections(table: Table) -> list[Section]:
             if sections.setdefault(section.fingerprint, section) is not section:
                 found.append("the row repeats an earlier one; delete it")
         faults += [f"{where}: {fault}" for fault in found]
-    refuse(faults)
-    return list(sections.values())
+    return list(sections.values()), faults

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from corejax.data.layout import Layout
 
 FOLDS = 5
+_CONTEXT_PATCHES = 9  # two patches this far apart share nothing of their context
 
 
 def assign_folds(groups: np.ndarray, class_ids: np.ndarray, folds: int, seed: int) -> np.ndarray:
@@ -25,27 +26,44 @@ def assign_folds(groups: np.ndarray, class_ids: np.ndarray, folds: int, seed: in
     return fold_of[group_ids]
 
 
+def scorable(class_ids: np.ndarray, training: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """The held-out labels whose class was trained on. The others could only ever be wrong."""
+    seen = np.unique(class_ids[training])
+    return held_out & np.isin(class_ids, seen) & (len(seen) > 1)
+
+
 @dataclass(frozen=True)
 class Blocks:
     """The patches, cut into blocks of depth (or of space, in a survey)."""
 
-    sites_m: np.ndarray  # [N, K]
     ids: np.ndarray  # [N]: each patch's block
     block_m: float
     buffer_m: float  # nothing this close to a held-out block is trained on
+    borders: np.ndarray  # [pairs, 2]: a site, and another block within its buffer
+    site_ids: np.ndarray  # [N]: patches of one row share a site
 
     @classmethod
     def cut(cls, layout: Layout, block_m: float | None = None) -> "Blocks":
         """Blocks of `block_m`, or of the layout's default size."""
-        block_m, sites_m = block_m or layout.default_block_m(), layout.sites_m
-        corners = pd.DataFrame(np.floor(sites_m / block_m))
-        ids = corners.groupby(list(corners)).ngroup().to_numpy()
-        return cls(sites_m, ids, block_m, round(max(block_m / 10, 1.5 * layout.spacing_m), 6))
+        block_m, sites = block_m or layout.default_block_m(), pd.DataFrame(layout.sites_m)
+        ids, site_ids = (frame.groupby(list(frame)).ngroup().to_numpy() for frame in (np.floor(sites / block_m), sites))
+        context_m = min(_CONTEXT_PATCHES * layout.spacing_m, block_m / 4)
+        buffer_m = round(max(block_m / 10, context_m, 1.5 * layout.spacing_m), 6)
+        firsts = np.unique(site_ids, return_index=True)[1]
+        sites_m, blocks = sites.to_numpy()[firsts], ids[firsts]
+        tree, borders = KDTree(sites_m), []
+        for block, members in pd.Series(blocks).groupby(blocks).indices.items():
+            low, high = sites_m[members].min(0), sites_m[members].max(0)
+            near = np.array(tree.query_ball_point((low + high) / 2, (high - low).max() / 2 + buffer_m, p=np.inf))
+            near = near[np.isfinite(KDTree(sites_m[members]).query(sites_m[near], distance_upper_bound=buffer_m)[0])]
+            near = near[blocks[near] != block]
+            borders.append(np.column_stack([near, np.full(len(near), block)]))
+        return cls(ids, block_m, buffer_m, np.concatenate(borders), site_ids)
 
     def clear_of(self, held_out: np.ndarray, patch_ids: np.ndarray) -> np.ndarray:
         """Which of `patch_ids` lie outside the `held_out` blocks and their buffers."""
-        sites_m = pd.DataFrame(self.sites_m[np.isin(self.ids, held_out)]).drop_duplicates().to_numpy()
-        return np.isinf(KDTree(sites_m).query(self.sites_m[patch_ids], distance_upper_bound=self.buffer_m)[0])
+        buffered = self.borders[np.isin(self.borders[:, 1], held_out), 0]
+        return ~np.isin(self.ids[patch_ids], held_out) & ~np.isin(self.site_ids[patch_ids], buffered)
 
     def folds(
         self, patch_ids: np.ndarray, class_ids: np.ndarray, seed: int, count: int = FOLDS

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from corejax.data.files import PathLike, replacing
+from corejax.data.files import PathLike, write_text
 from corejax.data.headers import COLUMNS, METRES_PER, candidates, parse_heading
 from corejax.errors import CorejaxError, refuse
 
@@ -201,14 +201,18 @@ def _as_text(text: str) -> str:
     return "'" + text if re.match(_FORMULA, text) else text
 
 
-def write_table(path: Path, frame: pd.DataFrame) -> None:
-    """Write CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which we read back off."""
+def table_text(frame: pd.DataFrame) -> str:
+    """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which we read back off."""
     frame = frame.copy()
     for i, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
             frame.isetitem(i, frame.iloc[:, i].astype("category").map(_as_text, na_action="ignore"))
-    with replacing(path) as file:
-        frame.to_csv(file, header=[_as_text(name) for name in frame], index=False, lineterminator="\n")
+    return frame.to_csv(header=[_as_text(name) for name in frame], index=False, lineterminator="\n")
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """Replace `path` with `table_text`."""
+    write_text(path, table_text(frame))
 
 
 def check_replaceable(path: Path, headings: Sequence[str]) -> None:

@@ -8,7 +8,7 @@ from corejax.errors import CorejaxError
 
 GUIDE_FROM_LEFT_MM = 10.0  # the paper's 100 px, at 10 px/mm
 _BORDER_LEVELS = 6  # a border column stays this close to one colour, which allows for JPEG's noise
-_GUIDE_LEVELS = 12  # a guide line is this much nearer to its colour than its surroundings are
+_GUIDE_LEVELS = 5  # a guide line stands out from its surroundings by this much
 
 
 def parse_colour(colour: str) -> tuple[int, ...]:
@@ -33,11 +33,19 @@ def core_columns(scan: np.ndarray) -> tuple[int, int]:
     return (left, right) if right - left >= scan.shape[1] / 4 else (0, scan.shape[1])
 
 
+def _likeness(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray:
+    """How strongly each pixel shows the colour's hue, since crayon is never pure. For a grey, how near it is."""
+    hue, chroma = colour - colour.mean(), pixels - pixels.mean(-1, keepdims=True)
+    if np.linalg.norm(hue) < 20:
+        return -np.linalg.norm(pixels - colour, axis=-1) / 3
+    hue /= np.linalg.norm(hue)
+    along = chroma @ hue
+    return np.maximum(along - 1.5 * np.linalg.norm(chroma - along[..., None] * hue, axis=-1), 0)
+
+
 def guide_column(scan: np.ndarray, colour: str, px_per_mm: float) -> int | None:
     """The column of a thin line of this colour that runs down an upright scan, if there is one."""
-    distance = np.linalg.norm(
-        scan[..., :3].astype(np.float32) - np.array(parse_colour(colour), np.float32), axis=-1
-    ).mean(0)
-    line = ndimage.gaussian_filter1d(distance, 0.5 * px_per_mm, mode="wrap")
-    contrast = ndimage.median_filter(line, max(3, round(30 * px_per_mm)), mode="wrap") - line
+    likeness = _likeness(scan[..., :3].astype(np.float32), np.array(parse_colour(colour), np.float32)).mean(0)
+    line = ndimage.gaussian_filter1d(likeness, 0.5 * px_per_mm, mode="wrap")
+    contrast = line - ndimage.median_filter(line, max(3, round(30 * px_per_mm)), mode="wrap")
     return int(contrast.argmax()) if contrast.max() >= _GUIDE_LEVELS else None

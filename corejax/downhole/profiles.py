@@ -7,6 +7,7 @@ import pandas as pd
 
 from corejax.data.layout import CoreLayout
 
+DOUBTFUL_BELOW = 0.6
 _UM = 1_000_000  # depths are whole micrometres here, so that touching edges are equal
 
 
@@ -49,6 +50,13 @@ def _length_above(edges: np.ndarray, ends: np.ndarray) -> np.ndarray:
     ends = np.sort(ends)
     count = np.searchsorted(ends, edges)
     return count * edges - np.append(0, ends.cumsum())[count]
+
+
+def doubtful_intervals(layout: CoreLayout, confidence: np.ndarray) -> pd.DataFrame:
+    """hole, top_m and bottom_m of the runs of 10 cm bins in which most patches' confidence is low."""
+    profiles = class_profiles(layout, (confidence < DOUBTFUL_BELOW).astype(int), ["sure", "doubtful"], 100)
+    intervals = pd.concat([profile.intervals() for profile in profiles])
+    return intervals[intervals.label == "doubtful"].drop(columns="label")
 
 
 def class_profiles(layout: CoreLayout, class_ids: np.ndarray, classes: list[str], bin_mm: float) -> list[Profile]:

@@ -34,13 +34,16 @@ def remove(folder: Path) -> None:
 def save(folder: Path, tree: Any, notes: dict[str, Any]) -> None:
     """Write a tree of arrays, and JSON notes beside it."""
     remove(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if sum(np.asarray(x).nbytes for x in jax.tree.leaves(tree)) * 1.05 > shutil.disk_usage(folder).free:
+        raise CorejaxError(f"cannot write {folder}: the disk is full; free some space and run this again")
     try:
         with _checkpointer() as checkpointer:
             checkpointer.save(folder.resolve() / "arrays", jax.tree.map(np.asarray, tree))
     except ValueError as error:  # how TensorStore reports a failed write
         remove(folder)
         raise CorejaxError(
-            f"cannot write {folder}: {str(error).split(' [')[0]}; free some space and run this again"
+            f"cannot write {folder}: {str(error).split(' [')[0].rpartition(': ')[2]}; free some space and run this again"
         ) from error
     for marker in folder.glob("arrays/commit_success.txt"):
         marker.write_bytes(b"")  # Orbax puts the absolute path in it, and run folders get passed on

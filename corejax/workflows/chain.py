@@ -9,11 +9,11 @@ from corejax.data.generated import LOG_GROUPS, generate_hole
 from corejax.data.layout import CoreLayout
 from corejax.data.store import Store
 from corejax.data.tables import ColumnChoices, read_table
-from corejax.downhole.groups import resolve_groups, read_expert
+from corejax.downhole.groups import read_expert, resolve_groups
 from corejax.errors import CorejaxError
 from corejax.progress import say
 from corejax.settings import ClassifySettings, IngestSettings, LogSettings, PretrainSettings, Settings
-from corejax.workflows.classifying import classify, kept_labels, load_labels
+from corejax.workflows.classifying import classify, default_labels, load_labels
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.ingesting import ingest
 from corejax.workflows.logs import log
@@ -67,7 +67,7 @@ def run(
     tables = [sections, labels, expert]
     in_sections, in_labels, in_expert = (_columns_in(table, columns, tables) for table in tables)
     with writing(out, create=True) as folder:
-        labels = labels or kept_labels(folder)
+        labels = labels or default_labels(folder)
 
         def check_tables(store: Store) -> None:
             classes = load_labels(labels, store.layout, hole, in_labels)[1].classes

@@ -1,6 +1,7 @@
 """`corejax classify`."""
 
 import dataclasses
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,9 +10,9 @@ from corejax.classifier.fitting import fit_classifier
 from corejax.data.files import PathLike, fingerprint, read_json
 from corejax.data.labels import Labels, match_labels, read_labels
 from corejax.data.layout import CoreLayout, Layout
-from corejax.data.splits import Blocks
 from corejax.data.tables import ColumnChoices, read_table, write_table
 from corejax.errors import CorejaxError
+from corejax.labelling.book import FILE
 from corejax.progress import say
 from corejax.settings import ClassifySettings
 from corejax.workflows.embedding import current_embeddings
@@ -19,7 +20,7 @@ from corejax.workflows.folder import Run, writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
 
 MODEL = "classifier/model.npz"
-_KEPT_LABELS = "classifier/labels.csv"
+KEPT_LABELS = "classifier/labels.csv"
 _NOTES = {
     "off_core": "label rows cover no patch's centre",
     "on_no_picture": "label rows fall where there is no picture, and are skipped",
@@ -27,20 +28,32 @@ _NOTES = {
 }
 
 
+def holes_of(layout: Layout) -> list[str] | None:
+    """The holes' names, or None for located images."""
+    return list(layout.sections.hole.unique()) if isinstance(layout, CoreLayout) else None
+
+
 def load_labels(
     path: PathLike, layout: Layout, hole: str | None = None, columns: ColumnChoices = None
 ) -> tuple[pd.DataFrame, Labels]:
     """A LABELS table, cleaned, and the patches that it labels."""
-    holes = list(layout.sections.hole.unique()) if isinstance(layout, CoreLayout) else None
-    rows = read_labels(read_table(path, columns), holes, hole)
+    rows = read_labels(read_table(path, columns), holes_of(layout), hole)
     return rows, match_labels(rows, layout, path)
 
 
-def kept_labels(run: Run) -> PathLike:
-    """The run's copy of the labels that it was last given."""
-    if not (run.path / _KEPT_LABELS).exists():
-        raise CorejaxError(f"{run.path} has no labels yet; give a table with --labels")
-    return run.path / _KEPT_LABELS
+def saved_labels(run: Run) -> Path | None:
+    """The labels made with `corejax label`, or else the run's copy of those it was last given."""
+    return next((path for path in (run.path / FILE, run.path / KEPT_LABELS) if path.exists()), None)
+
+
+def default_labels(run: Run) -> Path:
+    """`saved_labels`, which must exist."""
+    if (path := saved_labels(run)) is None:
+        raise CorejaxError(
+            f"{run.path} has no labels yet; give a table with --labels, or make some with `corejax label`"
+        )
+    say(f"labels: using {path}")
+    return path
 
 
 def classify(
@@ -56,7 +69,7 @@ def classify(
 
     Args:
         folder: a run that has been through `pretrain`.
-        labels: the LABELS table. By default, the one that the run was last given.
+        labels: the LABELS table. By default, the run's `labels.csv`, or else the table it was last given.
         hole: the hole that the labels are in, if they have no such column.
         columns: which heading is meant, as in {"label": "Principal lithology"}.
         redo: classify even if nothing changed, in place of a fine-tuned result.
@@ -65,7 +78,7 @@ def classify(
     settings = ClassifySettings.build(**options)
     with writing(folder) as run:
         store, encoder = run.store(), run.require("pretrain")["key"]
-        rows, matched = load_labels(labels or kept_labels(run), store.layout, hole, columns)
+        rows, matched = load_labels(labels or default_labels(run), store.layout, hole, columns)
         record = {"settings": dataclasses.asdict(settings)}
         key = fingerprint(encoder, store.fingerprint, record, rows.to_csv(index=False))
         if run.is_current("classify", key) and not redo:
@@ -79,11 +92,10 @@ def classify(
                 say(f"classify: {matched.counts[name]:,} {note}")
         if lost := sorted(set(rows.label) - set(matched.classes)):
             say(f"classify: no patch is labelled {', '.join(lost)}, so it cannot be predicted")
-        embeddings = current_embeddings(run)
-        classifier, metrics = fit_classifier(embeddings, matched, Blocks.cut(store.layout, settings.block_m), settings)
-        predictions = Predictions(*classifier.predict(embeddings), metrics)
+        classifier, evidence, metrics = fit_classifier(current_embeddings(run), store.layout, matched, settings)
+        predictions = Predictions(*classifier.predict(evidence), metrics)
         with run.redoing("classify", key, [*OUTPUTS, MODEL], **record):
-            write_table(run.path / _KEPT_LABELS, rows)
+            write_table(run.path / KEPT_LABELS, rows)
             classifier.save(run.path / MODEL)
             predictions.save(run)
     say(f"classify: {summary(metrics)}")

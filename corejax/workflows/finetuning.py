@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from corejax import hardware
-from corejax.classifier.fitting import fit_to_labels, scorable
+from corejax.classifier.evidence import Evidence
 from corejax.classifier.metrics import macro_f1, score
+from corejax.classifier.model import fit_model
 from corejax.classifier.projection import Projection
-from corejax.classifier.svm import predict_svm
 from corejax.data.files import PathLike, fingerprint, read_json
 from corejax.data.labels import Labels
-from corejax.data.splits import Blocks
+from corejax.data.splits import Blocks, scorable
 from corejax.errors import CorejaxError
 from corejax.models.network import Network, Variables
 from corejax.progress import say
@@ -21,7 +21,7 @@ from corejax.settings import AUTOENCODERS, ClassifySettings, FinetuneSettings
 from corejax.training import checkpoints, loop
 from corejax.training.supervised import predict_classes, train_on_classes, with_class_head
 from corejax.training.trained import Trained
-from corejax.workflows.classifying import kept_labels, load_labels
+from corejax.workflows.classifying import KEPT_LABELS, load_labels
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
@@ -50,23 +50,25 @@ def starting_point(
 def _held_out_split(labels: Labels, blocks: Blocks, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Masks of the labels to train on and to score, and the ids of all patches clear of the scored blocks."""
     folds = blocks.folds(labels.patch_ids, labels.class_ids, seed, _FOLDS)
-    training, held_out = max(folds, key=lambda fold: len(np.unique(labels.class_ids[scorable(labels, *fold)])))
+    training, held_out = max(
+        folds, key=lambda fold: len(np.unique(labels.class_ids[scorable(labels.class_ids, *fold)]))
+    )
     clear = blocks.clear_of(blocks.ids[labels.patch_ids[held_out]], np.arange(len(blocks.ids)))
-    return training, scorable(labels, training, held_out), np.flatnonzero(clear)
+    return training, scorable(labels.class_ids, training, held_out), np.flatnonzero(clear)
 
 
 def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tuple[Trained, dict[str, Any]]:
     """Train once without the held-out blocks, for the score, and once more with everything."""
     store, classify = run.store(), ClassifySettings(**run.require("classify")["settings"])
-    labels, blocks = load_labels(kept_labels(run), store.layout)[1], Blocks.cut(store.layout, classify.block_m)
+    labels, blocks = load_labels(run.path / KEPT_LABELS, store.layout)[1], Blocks.cut(store.layout, classify.block_m)
     start, embeddings = (
         starting_point(run, run.require("pretrain"), len(labels.classes), settings),
         current_embeddings(run),
     )
-    features = Projection.fit(embeddings).apply(embeddings)
+    evidence = Evidence.gather(Projection.fit(embeddings).apply(embeddings), store.layout)
 
     def trained(name: str, known: Labels, patch_ids: np.ndarray) -> tuple[Trained, np.ndarray]:
-        pseudo_labels = predict_svm(fit_to_labels(features, known, classify), features)[0]
+        pseudo_labels = fit_model(evidence, known, blocks, classify).predict(evidence)[0]
         if not checkpoints.exists(folder / name):
             ids, classes = (
                 (known.patch_ids, known.class_ids) if settings.supervised else (patch_ids, pseudo_labels[patch_ids])

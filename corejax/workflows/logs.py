@@ -13,7 +13,7 @@ from corejax.data.layout import CoreLayout
 from corejax.data.tables import ColumnChoices, read_table, write_table
 from corejax.downhole import groups as grouping
 from corejax.downhole.las import las_text
-from corejax.downhole.profiles import Profile, class_profiles
+from corejax.downhole.profiles import Profile, class_profiles, doubtful_intervals
 from corejax.errors import CorejaxError
 from corejax.progress import say
 from corejax.settings import LogSettings
@@ -101,7 +101,7 @@ def log(
     columns: ColumnChoices = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Write `log.csv`, `intervals.csv` and a LAS file for each hole. Returns the table in `log.csv`.
+    """Write `log.csv`, `intervals.csv`, `doubtful.csv` and a LAS file for each hole. Returns the table in `log.csv`.
 
     Args:
         folder: a run that has been through `classify`.
@@ -134,9 +134,10 @@ def log(
             return table
         las_files = [f"{stem}.las" for stem in safe_file_names(profile.hole for profile in profiles)]
         extra = ["groups.csv", "groups.json"] * bool(named) + [_EXPERT] * bool(expert)
-        with run.redoing("log", key, ["log.csv", "intervals.csv", *las_files, *extra], **record):
+        with run.redoing("log", key, ["log.csv", "intervals.csv", "doubtful.csv", *las_files, *extra], **record):
             write_table(run.path / "log.csv", table)
             write_table(run.path / "intervals.csv", pd.concat([profile.intervals() for profile in profiles]))
+            write_table(run.path / "doubtful.csv", doubtful_intervals(layout, predictions.confidence))
             for name, profile in zip(las_files, profiles, strict=True):
                 write_text(run.path / name, las_text(profile))
             if named:

@@ -22,7 +22,7 @@ from corejax.training.transfer import HIDDEN_UNITS, Crops, channel_statistics, l
 from corejax.workflows.starts import starting_variables
 
 _PAPER_FRAME = (646 / 224, 484 / 224)  # in crop widths
-_FROZEN_STAGES = {"dinov2": (5, 6, 7, 8), "resnet18": (0, 1, 2, 3), "resnet50": (3,)}  # texture lives in the middle
+_FROZEN_STAGES = {"dinov2": (5, 6), "resnet18": (0, 1, 2, 3), "resnet50": (3,)}  # texture lives in the middle
 _LONGEST_ASPECT = 2.0
 
 

@@ -13,7 +13,7 @@ from corejax.progress import say
 from corejax.training import checkpoints
 from corejax.training.supervised import predict_classes
 from corejax.training.trained import Trained
-from corejax.workflows.classifying import MODEL
+from corejax.workflows.classifying import MODEL, saved_labels
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.ingesting import ingest
@@ -45,9 +45,13 @@ def predict(folder: PathLike, sections: PathLike, out: PathLike, *, columns: Col
     if metrics.get("scored_on_training_run"):
         raise CorejaxError(f"{folder} holds predictions, not a model; give the run that was trained")
     with writing(out, create=True) as run:
-        if (run.path / "classifier" / "labels.csv").exists() or any(run.path.glob("encoders/*/training.json")):
+        if saved_labels(run) or any(run.path.glob("encoders/*/training.json")):
             raise CorejaxError(f"{out} is a run with its own training; give --out a new folder")
         store = ingest(sections, out, columns=columns, **dataclasses.asdict(source.store().settings))
+        if type(store.layout) is not type(source.store().layout):
+            raise CorejaxError(
+                f"one of {folder} and {sections} is core and the other located images; give the same kind"
+            )
         run, key = Run(out), fingerprint(predictions_key(source), store.fingerprint)
         if run.is_current("classify", key):
             say("predict: up to date")
@@ -58,7 +62,8 @@ def predict(folder: PathLike, sections: PathLike, out: PathLike, *, columns: Col
         if finetuned := source.stage("finetune"):
             result = predict_classes(Trained.load(source.inside(finetuned["folder"]) / "weights"), store.patches)
         else:
-            result = Classifier.load(source.path / MODEL).predict(current_embeddings(run))
+            classifier = Classifier.load(source.path / MODEL)
+            result = classifier.predict(classifier.evidence(current_embeddings(run), store.layout))
         with run.redoing("classify", key, OUTPUTS, settings=source.require("classify")["settings"]):
             Predictions(*result, metrics | {"scored_on_training_run": True}).save(run)
         return report(out)

@@ -4,7 +4,6 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-
 from corejax import hardware
 from corejax.data.files import PathLike, fingerprint, read_json, write_json
 from corejax.data.store import Store

@@ -8,6 +8,7 @@ import numpy as np
 
 from corejax.data.files import PathLike, fingerprint, read_json, write_text
 from corejax.data.layout import CoreLayout
+from corejax.downhole.profiles import DOUBTFUL_BELOW, doubtful_intervals
 from corejax.progress import say
 from corejax.reporting import figures, pictures
 from corejax.reporting.colours import class_colours
@@ -16,17 +17,29 @@ from corejax.workflows.folder import STAGES, Run, writing
 from corejax.workflows.logs import log, saved_logs
 from corejax.workflows.predictions import Predictions, predictions_key
 
+_DOUBTFUL_LISTED = 12
+
 
 def _core_parts(
     run: Run, layout: CoreLayout, patches: np.ndarray, predictions: Predictions, colours: list[str]
 ) -> dict[str, Any]:
     profiles, group_logs = saved_logs(run, layout, predictions)
     holes, length_m = [profile.hole for profile in profiles], (layout.sections.bottom_m - layout.sections.top_m).sum()
+    doubtful = doubtful_intervals(layout, predictions.confidence)
+    thickest = doubtful.iloc[
+        np.argsort((doubtful.top_m - doubtful.bottom_m).round(3).to_numpy(), kind="stable")[:_DOUBTFUL_LISTED]
+    ]
     return {
+        "doubtful": list(thickest.sort_values(["hole", "top_m"]).itertuples()),
+        "doubtful_m": float((doubtful.bottom_m - doubtful.top_m).sum()),
+        "doubtful_below": DOUBTFUL_BELOW,
         "title": f"Core log of {', '.join(holes) if len(holes) <= 4 else f'{len(holes)} holes'}",
         "facts": [(f"{length_m:,.1f} m", "of core"), (f"{len(patches):,}", f"patches of {layout.patch_mm:g} mm")],
         "strips": pictures.core_strips(layout, patches, predictions.class_ids, colours),
-        "logs": [(profile.hole, figures.log_tracks(profile, colours)) for profile in profiles],
+        "logs": [
+            (profile.hole, figures.log_tracks(profile, colours, doubtful[doubtful.hole == profile.hole]))
+            for profile in profiles
+        ],
         "groups": read_json(run.path / "groups.json") if group_logs else None,
         "group_logs": [(hole.ours.hole, figures.group_tracks(hole.ours, hole.curves())) for hole in group_logs],
     }

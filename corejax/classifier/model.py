@@ -1,0 +1,170 @@
+"""The patch classifier: one SVM that sees a patch alone, and one that sees beds in their context.
+
+Context helps with beds and would erase veins. So the first SVM alone decides whether a patch is of a thin class,
+and the second only chooses among the bedded ones.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from corejax.classifier.evidence import Evidence, Points
+from corejax.classifier.svm import Kernel, Machines, Svm
+from corejax.classifier.tuning import Candidate, Trial, abundance_offsets
+from corejax.data.labels import Labels
+from corejax.data.splits import Blocks, scorable
+from corejax.settings import ClassifySettings
+
+MOST_FITTED = 6000  # labelled patches: an SVM's cost grows with their square
+_MOST_TUNED = 500
+_TUNING_FOLDS = 4
+_GAMMA_AND_C = [(0.5, 3.0), (0.15, 10.0), (1.5, 10.0)]  # the first is the default
+_CONTEXT_AND_PLACE = [(0.3, 0.4), (0.3, 0.0), (0.0, 0.0)]
+_BEDDED_SHARE = 0.3  # of a class's patches have the same class a few rows below
+_CHUNK = 32_768
+
+
+class Voter(NamedTuple):
+    """An SVM whose scores are scaled to log odds and corrected for the classes' abundance."""
+
+    svm: Svm
+    c: float
+    sharpness: float
+    offsets: np.ndarray  # [K]
+
+    def logits(self, points: Points) -> np.ndarray:
+        """[N, K], for the classes `svm.machines.class_ids`."""
+        return self.sharpness * self.svm.scores(points, by_votes=not self.offsets.any()) + self.offsets
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Everything, as plain arrays."""
+        numbers = {
+            "kernel": np.array(self.svm.kernel),
+            "scalars": np.array([self.c, self.sharpness]),
+            "offsets": self.offsets,
+        }
+        return numbers | self.svm.support._asdict() | self.svm.machines._asdict()
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Voter":
+        """What `arrays` gave."""
+        support, machines = (
+            Points(*(arrays[n] for n in Points._fields)),
+            Machines(*(arrays[n] for n in Machines._fields)),
+        )
+        c, sharpness = arrays["scalars"].tolist()
+        return cls(Svm(Kernel(*arrays["kernel"].tolist()), support, machines), c, sharpness, arrays["offsets"])
+
+
+def _lead(logits: np.ndarray) -> np.ndarray:
+    best = np.partition(logits, -2, axis=1)
+    return best[:, -1] - best[:, -2]
+
+
+class Model(NamedTuple):
+    """The two voters."""
+
+    alone: Voter
+    in_context: Voter | None
+
+    def _predict(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
+        logits, classes = self.alone.logits(points), self.alone.svm.machines.class_ids
+        class_ids, lead = classes[logits.argmax(1)], _lead(logits)
+        if self.in_context and (in_bed := np.isin(class_ids, bedded := self.in_context.svm.machines.class_ids)).any():
+            over_thin = logits[in_bed].max(1) - logits[in_bed][:, ~np.isin(classes, bedded)].max(1, initial=-np.inf)
+            logits = self.in_context.logits(points.take(in_bed))
+            class_ids[in_bed], lead[in_bed] = bedded[logits.argmax(1)], np.minimum(_lead(logits), over_thin)
+        return class_ids, lead
+
+    def predict(self, evidence: Evidence, ids: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The class of these patches (default: all), and its lead over the runner-up, in log odds."""
+        ids = np.arange(len(evidence.own)) if ids is None else ids
+        results = [self._predict(evidence.take(ids[start : start + _CHUNK])) for start in range(0, len(ids), _CHUNK)]
+        class_ids, leads = zip(*results, strict=True)
+        return np.concatenate(class_ids), np.concatenate(leads)
+
+    def describe(self, classes: list[str]) -> dict[str, object]:
+        """What was chosen, for `metrics.json`."""
+        kernel, bedded = (
+            (self.in_context or self.alone).svm.kernel,
+            self.in_context.svm.machines.class_ids if self.in_context else [],
+        )
+        chosen = {
+            "svm_c": self.alone.c,
+            "svm_gamma": kernel.gamma,
+            "context_weight": kernel.context,
+            "place_weight": kernel.place,
+        }
+        return {**chosen, "classes_in_context": [classes[i] for i in bedded]}
+
+
+def thinned(labels: Labels, most: int, seed: int) -> Labels:
+    """At most `most` of the patches. Classes take turns, and every row gets one first, so the rare are kept whole."""
+    if len(labels.patch_ids) <= most:
+        return labels
+    shuffled = pd.DataFrame({"label": labels.class_ids, "row": labels.row_ids}).sample(frac=1, random_state=seed)
+    by_row = shuffled.iloc[np.argsort(shuffled.groupby("row").cumcount().to_numpy() > 0, kind="stable")]
+    turn = by_row.groupby("label").cumcount().to_numpy()
+    return labels.subset(np.sort(by_row.index[np.argsort(turn, kind="stable")[:most]]))
+
+
+def _fit_voter(
+    evidence: Evidence,
+    labels: Labels,
+    blocks: Blocks,
+    candidates: Sequence[Candidate],
+    settings: ClassifySettings,
+    sample: np.ndarray,
+) -> Voter:
+    few = thinned(labels, _MOST_TUNED, settings.seed)
+    folds = [
+        (training, scorable(few.class_ids, training, held_out))
+        for training, held_out in blocks.folds(few.patch_ids, few.class_ids, settings.seed, _TUNING_FOLDS)
+    ]
+    (kernel, c), sharpness = Trial(
+        evidence.take(few.patch_ids),
+        few.class_ids,
+        blocks.ids[few.patch_ids],
+        [fold for fold in folds if fold[1].any()],
+    ).choose(candidates)
+    svm = Svm.fit(evidence.take(labels.patch_ids), labels.class_ids, kernel, c)
+    shares = np.unique(labels.class_ids, return_counts=True)[1] / len(labels.class_ids)
+    corrected = settings.abundance and len(sample)
+    return Voter(
+        svm,
+        c,
+        sharpness,
+        abundance_offsets(sharpness * svm.scores(evidence.take(sample)), shares) if corrected else 0 * shares,
+    )
+
+
+def _bedded_classes(evidence: Evidence, alone: Voter, classes: np.ndarray) -> np.ndarray:
+    """The classes that tend to go on downhole. In a survey, all."""
+    if evidence.places_m.shape[1] == 3:
+        return classes
+    if not len(evidence.stacked):
+        return classes[:0]
+    above, below = (alone.svm.scores(evidence.take(ids)).argmax(1) for ids in evidence.stacked.T)
+    again, found = np.bincount(above, above == below, len(classes)), np.bincount(above, minlength=len(classes))
+    return classes[again / (found + 2) >= _BEDDED_SHARE]
+
+
+def fit_model(
+    evidence: Evidence, labels: Labels, blocks: Blocks, settings: ClassifySettings, most: int = MOST_FITTED
+) -> Model:
+    """Fit to labels of at least two classes. Every choice is made from these labels alone."""
+    labels = thinned(labels, most, settings.seed)
+    pairs = dict.fromkeys((settings.svm_gamma or gamma, settings.svm_c or c) for gamma, c in _GAMMA_AND_C)
+    alone = _fit_voter(evidence, labels, blocks, [(Kernel(gamma), c) for gamma, c in pairs], settings, evidence.sample)
+    if not settings.context or len(bedded := _bedded_classes(evidence, alone, alone.svm.machines.class_ids)) < 2:
+        return Model(alone, None)
+    candidates = [
+        (Kernel(alone.svm.kernel.gamma, *weights, evidence.reach_m), alone.c) for weights in _CONTEXT_AND_PLACE
+    ]
+    in_beds = evidence.sample[np.isin(Model(alone, None).predict(evidence, evidence.sample)[0], bedded)]
+    return Model(
+        alone,
+        _fit_voter(evidence, labels.subset(np.isin(labels.class_ids, bedded)), blocks, candidates, settings, in_beds),
+    )

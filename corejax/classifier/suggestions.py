@@ -1,0 +1,59 @@
+"""Which patches to label next."""
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.cluster import KMeans
+
+from corejax.classifier.evidence import Evidence
+from corejax.classifier.model import Model
+
+_POOL = 8000
+_MOST_COMPARED = 2000  # labelled patches
+_SPREAD = 0.5  # how unlike two patches count as, merely for lying far apart
+_SHORTLIST = 20  # candidates for each suggestion
+
+
+def _unlikeness(evidence: Evidence, ids: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[ids, others]: squared distance in features, plus some for distance along the hole."""
+    a, b = evidence.take(ids), evidence.take(others)
+    apart = (a.own**2).sum(1)[:, None] + (b.own**2).sum(1) - 2 * a.own @ b.own.T
+    return np.maximum(apart, 0) + _SPREAD * (1 - np.exp(-cdist(a.places_m, b.places_m) / evidence.reach_m))
+
+
+def _representatives(evidence: Evidence, pool: np.ndarray, count: int, seed: int) -> np.ndarray:
+    clusters = KMeans(count, n_init=1, max_iter=20, random_state=seed)
+    distances = clusters.fit_transform(evidence.own[pool])
+    return pool[list(dict.fromkeys(distances.argmin(0)))]
+
+
+def suggest_patches(
+    evidence: Evidence, labelled: np.ndarray, model: Model | None, count: int, seed: int = 0
+) -> np.ndarray:
+    """Up to `count` unlabelled patches.
+
+    Without a model, they represent clusters. With one, they take turns at being the most doubtful and the most
+    unlike what is labelled, and each differs from those before it, in looks and in place.
+    """
+    rng = np.random.default_rng([seed, len(labelled)])
+    pool = np.sort(rng.permutation(np.setdiff1d(np.arange(len(evidence.own)), labelled))[:_POOL])
+    if len(pool) <= count:
+        return pool
+    if model is None:
+        return _representatives(evidence, pool, count, int(rng.integers(2**31)))
+    novelty = _unlikeness(evidence, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)
+    doubt, chosen = np.exp(-model.predict(evidence, pool)[1]), []
+    for turn in range(count):
+        worth = novelty * doubt if turn % 4 else novelty
+        shortlist = np.argpartition(-worth, min(_SHORTLIST, len(pool) - turn) - 1)[: min(_SHORTLIST, len(pool) - turn)]
+        chosen.append(shortlist[_unlikeness(evidence, pool[shortlist], pool[shortlist]).sum(1).argmin()])  # no freak
+        novelty = np.minimum(novelty, _unlikeness(evidence, pool, pool[chosen[-1:]])[:, 0])
+        novelty[chosen[-1]] = -1
+    return pool[chosen]
+
+
+def similar_patches(evidence: Evidence, patch: int, labelled: np.ndarray, count: int) -> np.ndarray:
+    """The unlabelled patches that look most like one, nearest first."""
+    distances = np.einsum("nk,nk->n", evidence.own, evidence.own) - 2 * evidence.own @ evidence.own[patch]
+    distances[np.append(labelled, patch).astype(int)] = np.inf
+    nearest = np.argsort(distances)[:count]
+    return nearest[np.isfinite(distances[nearest])]

@@ -1,0 +1,77 @@
+"""Choosing an SVM's settings from the user's own labels, and undoing the bias of how they were picked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+
+from corejax.classifier.evidence import Points
+from corejax.classifier.svm import Kernel, Machines
+
+Candidate = tuple[Kernel, float]  # and C
+_UNSEEN = -10.0  # the score of a class that a fold has no label of
+_STANDARD_ERRORS = 2  # a candidate must beat the first by this much: with few labels, most gains are luck
+_USUAL_SHARPNESS = 2.5
+_ROUNDS = 3  # of expectation-maximisation; run to the end, it starves the classes that are hard to tell apart
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Labelled points, and masks of those to train on and to score in each fold."""
+
+    points: Points
+    class_ids: np.ndarray
+    block_ids: np.ndarray
+    folds: list[tuple[np.ndarray, np.ndarray]]
+
+    def held_out_scores(self, candidate: Candidate) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's score [M, K] for the labels that can be scored, and their true classes [M], from 0 to K - 1."""
+        classes, true = np.unique(self.class_ids, return_inverse=True)
+        matrix, scores = candidate[0].matrix(self.points, self.points), np.full((len(true), len(classes)), _UNSEEN)
+        for training, scored in self.folds:
+            machines, support = Machines.fit(matrix[training][:, training], true[training], candidate[1])
+            scores[np.ix_(scored, machines.class_ids)] = (
+                machines.duels(matrix[scored][:, training][:, support]).min(1).T
+            )
+        scored = np.any([scored for _, scored in self.folds], axis=0)
+        return scores[scored], true[scored]
+
+    def choose(self, candidates: Sequence[Candidate]) -> tuple[Candidate, float]:
+        """The first candidate unless another is clearly better, and what turns its scores into log odds."""
+        if not self.folds:
+            return candidates[0], _USUAL_SHARPNESS
+        results = [self.held_out_scores(candidate) for candidate in candidates]
+        true = results[0][1]
+        weights = 1 / np.bincount(true)[true]
+        right = np.array([scores.argmax(1) == true for scores, _ in results], float)
+        blocks = self.block_ids[np.any([scored for _, scored in self.folds], axis=0)]
+        gains = np.array(
+            [np.bincount(blocks, gain) for gain in (right - right[0]) * weights]
+        )  # a block's errors go together
+        best = int(np.argmax(gains.sum(1) - _STANDARD_ERRORS * np.sqrt((gains**2).sum(1))))
+
+        def loss(sharpness: float) -> float:
+            surprise = -log_softmax(sharpness * results[best][0], axis=1)[np.arange(len(true)), true].sum()
+            return surprise + np.log(sharpness / _USUAL_SHARPNESS) ** 2
+
+        return candidates[best], float(minimize_scalar(loss, bounds=(0.5, 10), method="bounded").x)
+
+
+def abundance_offsets(logits: np.ndarray, label_shares: np.ndarray) -> np.ndarray:
+    """What to add to each class's logit so that it is predicted as often as it seems to occur.
+
+    People label about as many patches of a rare class as of a common one, so a classifier finds the rare one too
+    often. The true shares are estimated from the logits [N, K] of a fair sample (Saerens et al. 2002,
+    doi:10.1162/089976602753284446).
+    """
+    shares, floor = label_shares, 2 / len(logits)
+    for _ in range(_ROUNDS):
+        shares = softmax(logits + np.log(shares / label_shares + 1e-9), axis=1).mean(0)
+    offsets = np.zeros(len(shares))
+    for _ in range(25):
+        predicted = np.bincount((logits + offsets).argmax(1), minlength=len(shares)) / len(logits)
+        offsets += 0.5 * np.log((shares + floor) / (predicted + floor))
+    limit = np.abs(np.log(shares / label_shares + 1e-9)).max()  # no further than the change of shares can explain
+    return np.clip(offsets - np.median(offsets), -limit, limit)

@@ -1,0 +1,117 @@
+"""The labels made in the browser: an ordinary table of points, rewritten whole before a change counts."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from corejax.data.files import file_fingerprint, read_json, write_json
+from corejax.data.labels import MAX_CLASSES, Labels, class_key, label_hits, read_label_rows, unify_spellings
+from corejax.data.layout import CoreLayout
+from corejax.data.tables import read_table, write_table
+from corejax.errors import CorejaxError
+
+FILE = "labels.csv"
+_COLUMNS = ["hole", "depth_m", "x_mm", "label"]
+_LONGEST_NAME = 80
+
+
+class LabelBook:
+    """Points name places, not patches, so they outlast a change of patch size. Those off the core are kept too."""
+
+    def __init__(self, folder: Path, layout: CoreLayout) -> None:
+        self.path, self._classes_path, self.layout = folder / FILE, folder / "label-classes.json", layout
+        self._stamp: tuple[int, int] | None = None
+        self._foreign = False  # the file holds more than we would write back
+        self.classes: list[str] = read_json(self._classes_path) if self._classes_path.exists() else []
+        self._adopt(self._points(np.empty(0, int), []))
+        self.refresh()
+
+    def _points(self, patch_ids: np.ndarray, names: object) -> pd.DataFrame:
+        return (
+            self.layout.table.iloc[patch_ids]
+            .assign(label=names, patch=patch_ids)[[*_COLUMNS, "patch"]]
+            .astype({"hole": str, "label": str})
+        )
+
+    def _as_points(self, rows: pd.DataFrame) -> pd.DataFrame:
+        if "depth_m" in rows:
+            return rows.assign(patch=self.layout.patches_at(*(rows[name].to_numpy() for name in _COLUMNS[:3])))
+        row_ids, patch_ids, _ = label_hits(rows, self.layout)
+        return self._points(patch_ids, rows.label.to_numpy()[row_ids]).drop_duplicates("patch", keep="last")
+
+    def _unified(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        names = unify_spellings(pd.Series([*self.classes, *rows.label], dtype=str))
+        if names.nunique() > MAX_CLASSES:
+            raise CorejaxError(f"there can be at most {MAX_CLASSES} classes; merge some")
+        return rows.assign(label=names.to_numpy()[len(self.classes) :]), list(names.unique())
+
+    def _adopt(self, rows: pd.DataFrame) -> None:
+        self.rows, self.classes = self._unified(rows)
+        shown = self.rows[self.rows.patch >= 0].drop_duplicates("patch", keep="last")
+        class_ids = np.full(len(self.layout.cells), -1, np.int8)
+        class_ids[shown.patch] = pd.Index(self.classes).get_indexer(shown.label)
+        self.class_ids = class_ids  # [N]: each patch's class, or -1
+
+    def _file_stamp(self) -> tuple[int, int] | None:
+        return (self.path.stat().st_mtime_ns, self.path.stat().st_size) if self.path.exists() else None
+
+    def refresh(self) -> bool:
+        """Read the file again if something else has changed it, and say whether it had."""
+        if (stamp := self._file_stamp()) in (self._stamp, None):
+            return False
+        if self.path.read_bytes().strip() == ",".join(_COLUMNS).encode():
+            self._adopt(self.rows.iloc[:0])
+        else:
+            table = read_table(self.path)
+            rows = read_label_rows(table, list(self.layout.sections.hole.unique()))
+            self._foreign = table.headings != _COLUMNS or len(rows) < len(table.cells)
+            self._adopt(self._as_points(rows))
+        self._stamp = stamp
+        return True
+
+    def _write(self, rows: pd.DataFrame) -> None:
+        rows, _ = self._unified(rows)
+        if self._foreign:
+            shutil.copy(self.path, self.path.with_name(f"labels-original-{file_fingerprint(self.path)[:6]}.csv"))
+        write_table(self.path, rows[_COLUMNS])
+        self._stamp, self._foreign = self._file_stamp(), False
+        self._adopt(rows)
+        write_json(self._classes_path, self.classes)
+
+    def load(self, rows: pd.DataFrame) -> None:
+        """Add a clean LABELS table. Patches that have a label already keep it."""
+        points = self._as_points(rows)
+        free = (points.patch < 0) | (self.class_ids[points.patch.clip(0)] < 0)
+        self._write(pd.concat([points[free], self.rows]).drop_duplicates(keep="last"))
+
+    def assign(self, patch_ids: np.ndarray, names: list[str | None]) -> list[str | None]:
+        """Label each patch, or with None clear it. Returns what each had before."""
+        if unknown := set(names) - {None, *self.classes}:
+            raise CorejaxError(f"there is no class {unknown.pop()!r} any more; choose one again")
+        before = [self.classes[i] if i >= 0 else None for i in self.class_ids[patch_ids]]
+        given = np.array([name is not None for name in names], bool)
+        added = self._points(patch_ids[given], [name for name in names if name is not None])
+        self._write(pd.concat([self.rows[~self.rows.patch.isin(patch_ids)], added]))
+        return before
+
+    def name_class(self, name: str, old: str | None = None) -> None:
+        """Create a class, or rename `old`."""
+        name = " ".join(name.split())
+        if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
+            raise CorejaxError(f"a class needs a name of 1 to {_LONGEST_NAME} characters")
+        if class_key(name) in {class_key(other) for other in self.classes if other != old}:
+            raise CorejaxError(f"there is a class {name!r} already; choose another name")
+        kept = self.classes
+        self.classes = [name if other == old else other for other in kept] if old in kept else [*kept, name]
+        try:
+            self._write(self.rows.assign(label=self.rows.label.mask(self.rows.label == old, name)))
+        except (CorejaxError, OSError):
+            self.classes = kept
+            raise
+
+    def labels(self) -> Labels:
+        """The labelled patches."""
+        ids = np.flatnonzero(self.class_ids >= 0)
+        return Labels(list(self.classes), ids, self.class_ids[ids].astype(int), ids, {})

@@ -1,0 +1,126 @@
+// The classes, saving, undo and the keyboard.
+
+import { byId, call, element } from "./api.js";
+import { Cards } from "./cards.js";
+import { CoreView } from "./core-view.js";
+
+const ERASER = -1;
+let state = { classes: [] }, chosen = 0, shown = "", unsaved = 0, queue = Promise.resolve();
+const undone = [];
+
+function tell(text, failed = false) {
+  Object.assign(byId("status"), { textContent: text, className: failed ? "failed" : "" });
+}
+
+// Changes go one at a time, in order. "Saved" appears only once the server has them on disk.
+function save(path, change) {
+  unsaved++;
+  tell("Saving…");
+  queue = queue.then(() => call(path, change)).then(
+    async (answer) => { await refresh().catch(() => {}); if (unsaved === 1) tell("Saved"); return answer; },
+    (error) => tell(`Not saved: ${error.message}`, true),
+  ).finally(() => unsaved--);
+  return queue;
+}
+
+async function label(where) {
+  if (chosen !== ERASER && !state.classes[chosen]) return tell("Add a class first", true);
+  const inverse = await save("label", { ...where, label: state.classes[chosen]?.name ?? null });
+  if (inverse) undone.push(inverse);
+  byId("undo").disabled = !undone.length;
+  return inverse;
+}
+
+async function undo() {
+  await queue;
+  const change = undone.pop();
+  if (change && await save("label", change)) cards.forget(change.patches);
+  else if (change) undone.push(change);
+  byId("undo").disabled = !undone.length;
+}
+
+async function rename(old) {
+  const name = prompt(`Rename ${old} to`, old)?.trim().replace(/\s+/g, " ");
+  if (!name || !await save("class", { name, old })) return;
+  for (const change of undone) change.label = change.label.map((label) => (label === old ? name : label));
+}
+
+function choose(index) {
+  chosen = index;
+  render();
+}
+
+function classRow({ name, colour, count, f1 }, index) {
+  const swatch = element("span", { className: "swatch" }), key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
+  swatch.style.background = colour;
+  const figures = element("small", { title: "Labels, and F1 on held-out blocks" }, f1 === null ? `${count}` : `${count} · ${f1.toFixed(2)}`);
+  const button = element("button", { className: "choose", onclick: () => choose(index) }, element("kbd", {}, key), swatch, element("span", { className: "name" }, name), figures);
+  button.setAttribute("aria-pressed", index === chosen);
+  return element("div", { className: "class" }, button, element("button", { title: "Rename", onclick: () => rename(name) }, "✎"));
+}
+
+function render() {
+  const rows = JSON.stringify([state.classes, chosen]), total = state.classes.reduce((sum, { count }) => sum + count, 0);
+  if (rows !== shown) byId("classes").replaceChildren(...state.classes.map(classRow));
+  shown = rows;
+  byId("erase").setAttribute("aria-pressed", chosen === ERASER);
+  const score = state.macro_f1 == null ? "No score yet: label two classes, at several depths." : `Macro F1 ${state.macro_f1.toFixed(2)} on held-out blocks.`;
+  byId("score").textContent = `${total.toLocaleString("en")} labels. ${score}${state.scored < state.version ? " Updating…" : ""}`;
+  cards.refresh();
+}
+
+async function refresh() {
+  const next = await call("state");
+  if (next.version < state.version || JSON.stringify(next) === JSON.stringify(state)) return;
+  state = next;
+  view.update(`${state.version}/${state.fitted}`, state.classes.map(({ colour }) => colour));
+  render();
+}
+
+async function poll() {
+  await refresh().catch((error) => { if (!byId("status").className) tell(error.message, true); });
+  setTimeout(poll, state.fitted < state.version ? 60 : 300);
+}
+
+const core = await call("core");
+const cards = new Cards({
+  label, chosen: () => chosen, classes: () => state.classes, fail: (error) => tell(error.message, true),
+  locate({ hole, depth_m, patch }) { byId("hole").value = hole; view.marked = patch; view.show(hole, depth_m); },
+});
+const view = new CoreView(byId("core"), core, { label, similar: (patch) => cards.load(patch) });
+
+byId("hole").append(...[...new Set(core.sections.map(({ hole }) => hole))].map((hole) => new Option(hole, hole)));
+byId("hole").onchange = ({ target }) => { view.show(target.value); target.blur(); };
+byId("depth").onchange = ({ target }) => { if (target.value) view.show(view.hole, target.valueAsNumber); target.blur(); };
+byId("overlay").onchange = ({ target }) => { view.overlay = target.checked; view.draw(); };
+byId("zoom-in").onclick = () => view.zoom(1.4);
+byId("zoom-out").onclick = () => view.zoom(1 / 1.4);
+byId("erase").onclick = () => choose(ERASER);
+byId("undo").onclick = undo;
+byId("new-class").onsubmit = async (event) => {
+  event.preventDefault();
+  if (!await save("class", { name: byId("class-name").value })) return;
+  byId("class-name").value = "";
+  byId("class-name").blur();
+  choose(state.classes.length - 1);
+};
+
+const keys = {
+  e: () => choose(ERASER), z: undo, n: () => cards.load(), p: () => byId("overlay").click(),
+  "+": () => view.zoom(1.4), "=": () => view.zoom(1.4), "-": () => view.zoom(1 / 1.4),
+  arrowdown: () => view.scroll(80), arrowup: () => view.scroll(-80), arrowright: () => view.scroll(0, 80), arrowleft: () => view.scroll(0, -80),
+  pagedown: () => view.scroll(0.9 * view.canvas.clientHeight), pageup: () => view.scroll(-0.9 * view.canvas.clientHeight),
+};
+addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase(), digit = event.code.match(/^(?:Digit|Numpad)(\d)$/);
+  if (event.target.matches("input:not([type=checkbox]), select") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
+  const index = digit && (Number(digit[1]) + 9) % 10 + 10 * event.shiftKey;
+  if (digit && index < state.classes.length) choose(index);
+  else if (keys[key]) keys[key]();
+  else return;
+  event.preventDefault();
+});
+addEventListener("beforeunload", (event) => { if (unsaved) event.preventDefault(); });
+
+poll();
+cards.load();

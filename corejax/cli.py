@@ -28,14 +28,33 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "sections": {"metavar": "SECTIONS", "help": "table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m]"},
     "images": {"metavar": "IMAGES", "help": "a folder of images (in class folders, to train), a table, or tfds:NAME"},
     "source": {"metavar": "FOLDER", "help": "a folder of scans; or a SECTIONS table, to draw only its sheet"},
-    "--summary": {"metavar": "TABLE", "help": "an IODP or ICDP section summary (default: depths are in the file names)"},
+    "--summary": {
+        "metavar": "TABLE",
+        "help": "an IODP or ICDP section summary (default: depths are in the file names)",
+    },
     "--geometry": {"choices": ["flat", "cylinder"], "help": "cylinder for 360° scans (default: flat)"},
-    "--numbered-cc": {"action": "store_true", "help": "an image numbered one past its core's last section is the core catcher"},
+    "--numbered-cc": {
+        "action": "store_true",
+        "help": "an image numbered one past its core's last section is the core catcher",
+    },
     "--out": {"metavar": "DIR", "required": True, "help": "where to write"},
-    "--labels": {"metavar": "LABELS", "help": "table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's own)"},
+    "--labels": {
+        "metavar": "LABELS",
+        "help": "table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's own)",
+    },
     "--expert": {"metavar": "TABLE", "help": "an expert's intervals, with percentages or classes, to compare with"},
-    "--group": {"dest": "groups", "action": _Pairs, "metavar": "NAME=CLASS,CLASS", "help": "a group of classes to log; may be repeated"},
-    "--column": {"dest": "columns", "action": _Pairs, "metavar": "NAME=HEADING", "help": 'which column is meant, as in "top=Top Depth [m]"; may be repeated'},
+    "--group": {
+        "dest": "groups",
+        "action": _Pairs,
+        "metavar": "NAME=CLASS,CLASS",
+        "help": "a group of classes to log; may be repeated",
+    },
+    "--column": {
+        "dest": "columns",
+        "action": _Pairs,
+        "metavar": "NAME=HEADING",
+        "help": 'which column is meant, as in "top=Top Depth [m]"; may be repeated',
+    },
     "--hole": {"help": "the hole of a table that has no hole column"},
     "--append": {"action": "store_true", "help": "keep the sections that the run holds and the table does not list"},
     "--retrain": {"action": "store_true", "help": "train anew if sections were added since the encoder was trained"},
@@ -47,7 +66,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--seed": {"type": int, "help": "another seed gives other suggestions"},
     "--length-m": {"type": float, "help": "length of the generated hole"},
     "--px-per-mm": {"type": float, "help": "resolution of the generated scans"},
-}  # fmt: skip
+}
 
 _OUT_FILES: dict[str, dict[str, Any]] = {
     "petro predict": {"metavar": "FILE"},
@@ -61,20 +80,36 @@ _OUT_FILES: dict[str, dict[str, Any]] = {
 _CHAIN = [settings.IngestSettings, settings.PretrainSettings, settings.ClassifySettings, settings.LogSettings]
 _COMMANDS: dict[str, tuple[str, str, list[Any]]] = {  # name: help, arguments, settings
     "demo": ("generate a hole and run the whole chain on it, offline", "--out --length-m --px-per-mm", _CHAIN),
-    "run": ("ingest, pretrain, classify, log and report", "sections --labels --out --expert --group --column --hole --append --retrain", _CHAIN),
-    "sections": ("draft a SECTIONS table from a folder, and draw a contact sheet", "source --summary --out --geometry --numbered-cc --column", [settings.IngestSettings]),
+    "run": (
+        "ingest, pretrain, classify, log and report",
+        "sections --labels --out --expert --group --column --hole --append --retrain",
+        _CHAIN,
+    ),
+    "sections": (
+        "draft a SECTIONS table from a folder, and draw a contact sheet",
+        "source --summary --out --geometry --numbered-cc --column",
+        [settings.IngestSettings],
+    ),
     "ingest": ("cut scans into patches", "sections --out --append --column", [settings.IngestSettings]),
     "pretrain": ("train an encoder without labels", "folder --retrain", [settings.PretrainSettings]),
-    "classify": ("give every patch a class, from a few labels", "folder --labels --column --hole --redo", [settings.ClassifySettings]),
+    "classify": (
+        "give every patch a class, from a few labels",
+        "folder --labels --column --hole --redo",
+        [settings.ClassifySettings],
+    ),
     "finetune": ("train a ResNet on the SVM's classes", "folder", [settings.FinetuneSettings]),
-    "log": ("write the downhole log, intervals and LAS", "folder --expert --group --column --hole", [settings.LogSettings]),
+    "log": (
+        "write the downhole log, intervals and LAS",
+        "folder --expert --group --column --hole",
+        [settings.LogSettings],
+    ),
     "report": ("write one page that shows it all", "folder", []),
     "label": ("label patches in the browser", "folder --labels --port --no-browser --column --hole", []),
     "suggest": ("list the patches to label next", "folder --labels --out --count --like --seed --column --hole", []),
     "predict": ("apply a trained run to new sections", "folder sections --out --column", []),
     "petro train": ("train a classifier on labelled photographs", "images --out --column", [settings.PetroSettings]),
     "petro predict": ("label new photographs, and write image,label,confidence", "folder images --out --column", []),
-}  # fmt: skip
+}
 
 
 def add_settings(parser: argparse.ArgumentParser, classes: list[type[settings.Settings]]) -> None:

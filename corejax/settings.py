@@ -115,7 +115,9 @@ class PretrainSettings(TrainingSettings):
     """Self-supervised training."""
 
     method: str = option("geoclr", "what to learn from", choices=("geoclr", "simclr", "lga", "ae"))
-    arch: str = option("resnet18", "the encoder; ae and lga use alexnet", choices=(*RESNETS, "alexnet"))
+    arch: str = option(
+        "resnet18", "the encoder; dinov2 stays frozen; ae and lga use alexnet", choices=(*RESNETS, "dinov2", "alexnet")
+    )
     init: str = option("imagenet", "starting weights: imagenet, random, a .safetensors file or a run folder")
     optimiser: str = option("sgd", "the optimiser", choices=OPTIMISERS)
     learning_rate: float = option(0.03, "peak learning rate; sgd's is for a batch of 256 and scales with it", 1e-9)
@@ -136,6 +138,10 @@ class PretrainSettings(TrainingSettings):
         autoencoder = self.method in AUTOENCODERS
         if autoencoder != (self.arch == "alexnet"):
             raise CorejaxError(f"--method {self.method} cannot use --arch {self.arch}: leave --arch out")
+        if self.arch == "dinov2" and (self.steps != 0 or self.epochs or self.init == "random" or self.latent_size):
+            raise CorejaxError(
+                "--arch dinov2 is used frozen, with its published weights: leave the training options out"
+            )
         if autoencoder and self.init == "imagenet":
             raise CorejaxError(f"--method {self.method} has no ImageNet weights: leave --init out")
         if self.cluster_weight and not autoencoder:
@@ -151,6 +157,8 @@ class PretrainSettings(TrainingSettings):
             values |= {"arch": "alexnet", "init": "random", "latent_size": 16, "augmentation": "none"}
             values |= {"optimiser": "adam", "learning_rate": 1e-3, "weight_decay": 0.0}
             return values | ({"input_px": 227} if paper else {})
+        if options.get("arch") == "dinov2":
+            return {"steps": 0}
         if paper:
             values |= {"input_px": 224, "latent_size": 128, "augmentation": "simclr"}
         if (values | options).get("init") == "random":
@@ -190,7 +198,7 @@ class FinetuneSettings(TrainingSettings):
     init: str | None = option(
         None,
         "starting weights: pretrained, imagenet, random, a .safetensors file or a run folder"
-        " (default: pretrained; imagenet after an autoencoder or with --supervised)",
+        " (default: pretrained; imagenet if that is no ResNet, or with --supervised)",
     )
     learning_rate: float = option(3e-4, "Adam's learning rate", 1e-9)
     weight_decay: float = option(1e-5, "weight decay of the kernels", 0, 1)

@@ -106,7 +106,11 @@ def experiment(study: Study) -> None:
     results.to_csv(study.out / "alteration_log.csv", index=False, float_format="%.4g")
     cells = results.groupby(results.group + ", " + results.window_m.map("{:g} m".format), sort=False)
     summary = pd.DataFrame(
-        {"Pearson r": cells.r.agg(mean_and_sd), "Largest p": cells.p.max().map("{:.1g}".format), "n": cells.n.first()}
+        {
+            "Pearson r": cells.r.agg(mean_and_sd),
+            "Largest p": cells.p.max().map(lambda p: "< 0.001" if p < 0.001 else f"{p:.3f}", na_action="ignore"),
+            "n": cells.n.first(),
+        }
     )
     write_markdown(
         study.out / "alteration_log.md",

@@ -46,25 +46,24 @@ FOLDS = 3
 _SCORED_PER_CLASS = 300
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    """The options of every drill-core experiment."""
+def parser(description: str | None, of_the_paper: bool = True) -> argparse.ArgumentParser:
+    """The options of every drill-core experiment, and those of the paper's."""
     options = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     options.add_argument("--sections", type=Path, help="a SECTIONS table (default: a generated hole)")
     options.add_argument("--labels", type=Path, help="its LABELS table")
     options.add_argument(
         "--out", type=Path, default=Path("runs/core"), help="for results; the experiments can share one"
     )
-    options.add_argument(
-        "--paper", action="store_true", help="the paper's full settings: 224 px, batch 256, 200 epochs"
-    )
-    options.add_argument("--steps", type=int, default=500, help="steps for each network, without --paper")
-    options.add_argument("--input-px", type=int, default=32, help="without --paper")
     options.add_argument("--draws", type=int, default=5, help="seeds of the split, the labels and supervised training")
-    options.add_argument("--encoders", type=int, default=1, help="seeds of pretraining, which the draws take in turn")
     options.add_argument("--length-m", type=float, default=24, help="of the generated hole")
     options.add_argument("--ignore", action="append", default=[], metavar="CLASS", help="a class to leave out")
     options.add_argument("--margin-m", type=float, default=0, help="leave out this much at both ends of each interval")
-    options.add_argument("--group", **cli.ARGUMENTS["--group"], default={})
+    if of_the_paper:
+        options.add_argument("--paper", action="store_true", help="its full settings: 224 px, batch 256, 200 epochs")
+        options.add_argument("--steps", type=int, default=500, help="steps for each network, without --paper")
+        options.add_argument("--input-px", type=int, default=32, help="without --paper")
+        options.add_argument("--encoders", type=int, default=1, help="seeds of pretraining, which draws take in turn")
+        options.add_argument("--group", **cli.ARGUMENTS["--group"], default={})
     cli.add_settings(options, [IngestSettings])
     return options
 
@@ -75,11 +74,10 @@ class Study:
     def __init__(self, args: argparse.Namespace) -> None:
         if bool(args.sections) != bool(args.labels):
             raise corejax.CorejaxError("give both --sections and --labels, or neither for the generated hole")
-        if min(args.draws, args.encoders, args.steps) < 1:
+        if min(vars(args).get(name, 1) for name in ("draws", "encoders", "steps")) < 1:
             raise corejax.CorejaxError("--draws, --encoders and --steps must be 1 or more")
         hardware.prepare()
         self.args, self.out, self.folder = args, args.out, args.out / "run"
-        PretrainSettings.build(**self._pretraining("GeoCLR", 0))
         self.generated = None if args.sections else corejax.generate_hole(args.out / "generated", args.length_m)
         sections, labels = (
             (self.generated.sections, self.generated.truth) if self.generated else (args.sections, args.labels)
@@ -122,10 +120,18 @@ class Study:
 
     def _encoder(self, method: str, seed: int) -> tuple[dict[str, Any], Evidence]:
         corejax.pretrain(self.folder, **self._pretraining(method, seed))
-        embeddings = corejax.embeddings(self.folder)
-        return Run(self.folder).require("pretrain"), Evidence.gather(
-            Projection.fit(embeddings).apply(embeddings), self.store.layout
-        )
+        return Run(self.folder).require("pretrain"), self.evidence_of(corejax.embeddings(self.folder))
+
+    def evidence_of(self, embeddings: np.ndarray) -> Evidence:
+        """What the classifier reads of these embeddings."""
+        return Evidence.gather(Projection.fit(embeddings).apply(embeddings), self.store.layout)
+
+    def split(self, draw: int) -> tuple[np.ndarray, Labels]:
+        """Hold out every other block, at a random offset: a mask of the patches clear of them, and their labels."""
+        blocks = Blocks.cut(self.store.layout, offset=np.random.default_rng(draw).random())
+        held_out = (blocks.ids + draw) % 2 == 1
+        clear = blocks.clear_of(blocks.ids[held_out], np.arange(len(self.store)))
+        return clear, self.labels.subset(held_out[self.labels.patch_ids])
 
     def fold_ids(self, draw: int) -> np.ndarray:
         """The fold of every patch. Unlabelled patches count as one more class, so all blocks have a fold."""
@@ -133,7 +139,8 @@ class Study:
         class_ids[self.labels.patch_ids] = self.labels.class_ids
         return (assign_folds(self.blocks.ids, class_ids, FOLDS, draw) + draw) % FOLDS
 
-    def _some(self, allowed: np.ndarray, per_class: int, draw: int) -> Labels:
+    def some_labels(self, allowed: np.ndarray, per_class: int, draw: int) -> Labels:
+        """A random `per_class` of each class, among the patches in a mask."""
         order = np.random.default_rng(draw).permutation(np.flatnonzero(allowed[self.labels.patch_ids]))
         chosen = [order[self.labels.class_ids[order] == c][:per_class] for c in range(len(self.labels.classes))]
         return self.labels.subset(np.sort(np.concatenate(chosen)))
@@ -150,9 +157,9 @@ class Study:
     ) -> np.ndarray:
         """Classes of the patches `wanted`, from labels and pseudo-labels that keep clear of the mask `held_out`."""
         clear = self.blocks.clear_of(self.blocks.ids[held_out], np.arange(len(self.store)))
-        known = self._some(clear, per_class, draw)
+        known = self.some_labels(clear, per_class, draw)
         if method == SUPERVISED:
-            record, targets = {"settings": {"method": method}}, (known.patch_ids, known.class_ids)
+            record, targets = {"settings": {"arch": "resnet18"}}, (known.patch_ids, known.class_ids)
         else:
             record, evidence = self.encoder(method, draw % self.args.encoders)
             svm = fit_model(evidence, known, self.blocks, ClassifySettings.build(recipe="paper"))
@@ -182,7 +189,7 @@ class Study:
 
         def compute(folder: Path) -> dict[str, Any]:
             held_out = self.fold_ids(draw) == 0
-            scored = self._some(held_out, _SCORED_PER_CLASS, draw)
+            scored = self.some_labels(held_out, _SCORED_PER_CLASS, draw)
             predicted = self.predict(method, per_class, draw, finetune, held_out, scored.patch_ids, folder)
             return score(scored.class_ids, predicted, self.blocks.ids[scored.patch_ids], scored.classes)
 

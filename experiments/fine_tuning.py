@@ -1,4 +1,4 @@
-"""What fine-tuning on the SVM's pseudo-labels adds, overall and by class group (Grant et al. 2024, Table 3 and Figure 7).
+"""What fine-tuning on the SVM's pseudo-labels adds, by class group (Grant et al. 2024, Table 3 and Figure 7).
 
 python -m experiments.fine_tuning [--sections S --labels L] [--group NAME=CLASS,CLASS] [--paper]
 """

@@ -56,10 +56,17 @@ def experiment(study: Study) -> None:
     )
     gains = pd.DataFrame({f"{a} over {b}": f1[a] - f1[b] for a, b in _CONTRASTS})
     f1.round(4).to_csv(study.out / "label_efficiency.csv")
-    write_markdown(study.out / "label_efficiency.md", {
-        study.caption("Macro F1, mean ± SD over draws"): f1.groupby("per_class").agg(mean_and_sd).T.rename_axis("Labels per class"),
-        "**Differences within each draw.**": gains.groupby("per_class").agg(mean_and_sd, "+").T.rename_axis("Labels per class"),
-    })  # fmt: skip
+    write_markdown(
+        study.out / "label_efficiency.md",
+        {
+            study.caption("Macro F1, mean ± SD over draws"): f1.groupby("per_class")
+            .agg(mean_and_sd)
+            .T.rename_axis("Labels per class"),
+            "**Differences within each draw.**": gains.groupby("per_class")
+            .agg(mean_and_sd, "+")
+            .T.rename_axis("Labels per class"),
+        },
+    )
     save_figure(_figure(f1), study.out / "label_efficiency.png")
 
 

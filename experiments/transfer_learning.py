@@ -1,4 +1,4 @@
-"""Start x architecture x hyperparameters on thin sections (Pires de Lima & Duarte 2021, Tables 5 to 7, Figures 7 to 13).
+"""Starts, architectures and rates on thin sections (Pires de Lima & Duarte 2021, Tables 5 to 7, Figures 7 to 13).
 
     python -m experiments.transfer_learning TARGET --primary IMAGES [--primary IMAGES ...] [--paper]
 

@@ -72,9 +72,12 @@ def test_points_off_the_core_or_on_no_picture_are_counted(layout):
 
 @pytest.mark.parametrize(
     ("rows", "cause"),
-    [(intervals((0, 1, "a"), (1, 2, "b"), hole="B"), "hole 'B' is not in the run"), (intervals((8, 9, "a"), (9, 10, "b")), "look like ft"),
-     (intervals((0, 1, "a"), (5000, 5001, "b")), "only 'a'")],
-)  # fmt: skip
+    [
+        (intervals((0, 1, "a"), (1, 2, "b"), hole="B"), "hole 'B' is not in the run"),
+        (intervals((8, 9, "a"), (9, 10, "b")), "look like ft"),
+        (intervals((0, 1, "a"), (5000, 5001, "b")), "only 'a'"),
+    ],
+)
 def test_labels_that_miss_are_refused_with_the_cause(layout, rows, cause):
     with pytest.raises(CorejaxError, match=cause):
         match_labels(rows, layout, "")

@@ -95,8 +95,11 @@ def test_running_means_keep_gaps_and_rescaling_leaves_out_what_is_not_rock():
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("top,bottom,Altered (%)\n0,0.02,25\n0.03,0.04,\n", [0.25, 0.25, np.nan, np.nan]), ("top,bottom,label\n0,0.01,Zone\n0.01,0.02,altered\n0.03,1,gabbro\n", [1, 1, np.nan, 0])],
-)  # fmt: skip
+    [
+        ("top,bottom,Altered (%)\n0,0.02,25\n0.03,0.04,\n", [0.25, 0.25, np.nan, np.nan]),
+        ("top,bottom,label\n0,0.01,Zone\n0.01,0.02,altered\n0.03,1,gabbro\n", [1, 1, np.nan, 0]),
+    ],
+)
 def test_an_expert_gives_percentages_or_classes(tmp_path, text, expected):
     (tmp_path / "e.csv").write_text(text)
     sections = pd.DataFrame({"hole": ["A"], "top_m": 0, "bottom_m": 1})

@@ -14,9 +14,16 @@ from tests.samples import noise, sections_table
 
 @pytest.mark.parametrize(
     ("stem", "expected"),
-    [("390-U1556B-12R-3", "U1556B-12-3"), ("959A30X-1", "959A-30-1"), ("397-u1385i-1h-1-a_shlf11868141_20221101", "U1385I-1-1"),
-     ("CS_5057_2_A_055_3_1", "2A-55-3"), ("339-U1390A-1H-cc", "U1390A-1-CC"), ("GLAD9-MAL05-1B-14H-2", "1B-14-2"), ("IMG_0042", "None")],
-)  # fmt: skip
+    [
+        ("390-U1556B-12R-3", "U1556B-12-3"),
+        ("959A30X-1", "959A-30-1"),
+        ("397-u1385i-1h-1-a_shlf11868141_20221101", "U1385I-1-1"),
+        ("CS_5057_2_A_055_3_1", "2A-55-3"),
+        ("339-U1390A-1H-cc", "U1390A-1-CC"),
+        ("GLAD9-MAL05-1B-14H-2", "1B-14-2"),
+        ("IMG_0042", "None"),
+    ],
+)
 def test_section_names(stem, expected):
     assert str(parse_section_name(stem)) == expected
 
@@ -42,7 +49,8 @@ def test_images_join_their_summary_by_name_and_the_rest_are_listed(tmp_path, cap
         Image.fromarray(noise(60, 300)).save(tmp_path / "scans" / f"{name}.png")
     (tmp_path / "scans" / "._390-U1556B-12R-1.png").write_text("litter")
     (tmp_path / "s.csv").write_text(
-        "Site,Hole,Core,Sect,Top depth CSF-A (m),Bottom depth CSF-A (m)\nU1556,B,12,1,10,10.3\nU1556,B,12,CC,10.3,10.6\n"
+        "Site,Hole,Core,Sect,Top depth CSF-A (m),Bottom depth CSF-A (m)\n"
+        "U1556,B,12,1,10,10.3\nU1556,B,12,CC,10.3,10.6\n"
     )
     sheet = corejax.sections(tmp_path / "scans", tmp_path / "s.csv", tmp_path / "a.csv")
     said = capsys.readouterr().err

@@ -36,8 +36,17 @@ def png(width, height, depth, data):
 
 @pytest.mark.parametrize(
     ("name", "mode", "loss"),
-    [("a.png", "RGB", 0), ("carotte é 1.BMP", "RGB", 0), ("a.TIF", "RGB", 0), ("a.Jpg", "RGB", 3), ("a.tiff", "CMYK", 0), ("a.jpeg", "CMYK", 3), ("a.png", "RGBA", 0), ("a.png", "P", 20)],
-)  # fmt: skip
+    [
+        ("a.png", "RGB", 0),
+        ("carotte é 1.BMP", "RGB", 0),
+        ("a.TIF", "RGB", 0),
+        ("a.Jpg", "RGB", 3),
+        ("a.tiff", "CMYK", 0),
+        ("a.jpeg", "CMYK", 3),
+        ("a.png", "RGBA", 0),
+        ("a.png", "P", 20),
+    ],
+)
 def test_formats_and_modes_give_the_same_patches(tmp_path, name, mode, loss):
     Image.fromarray(PICTURE).convert(mode).save(tmp_path / name)
     assert np.abs(as_image(ingested(tmp_path, {"image": name})) - PICTURE).mean() <= loss
@@ -170,11 +179,17 @@ def test_all_bad_rows_are_named_at_once_and_nothing_is_made(tmp_path):
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])
     (tmp_path / "huge.png").write_bytes(png(30_000, 30_000, 8, b""))
     faults = [
-        ({"image": "cut.png"}, "damaged"), ({"image": "cut.jpg"}, "damaged"), ({"image": "cut.tif"}, "damaged"),
-        ({"image": "gone.png"}, "does not exist"), ({"image": "huge.png"}, "the limit"), ({"top_m": 1}, "not above"),
-        ({"crop_right": 61}, "crop box"), ({"up": "north"}, "write top"), ({"image": noise(60, 600), "bottom_m": 1}, "on its side"),
+        ({"image": "cut.png"}, "damaged"),
+        ({"image": "cut.jpg"}, "damaged"),
+        ({"image": "cut.tif"}, "damaged"),
+        ({"image": "gone.png"}, "does not exist"),
+        ({"image": "huge.png"}, "the limit"),
+        ({"top_m": 1}, "not above"),
+        ({"crop_right": 61}, "crop box"),
+        ({"up": "north"}, "write top"),
+        ({"image": noise(60, 600), "bottom_m": 1}, "on its side"),
         ({"bottom_m": 1.5}, "in feet"),
-    ]  # fmt: skip
+    ]
     with pytest.raises(CorejaxError) as caught:
         ingested(tmp_path, {}, *(row for row, _ in faults))
     for number, (line, (_, cause)) in enumerate(zip(str(caught.value).splitlines(), faults, strict=True), 3):

@@ -60,7 +60,8 @@ def test_real_kills_and_a_checkpoint_that_does_not_fit(hole, finished, tmp_path)
         str(tmp_path),
         *_OPTIONS,
     ]
-    limited = "import resource, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**6,) * 2); from corejax.cli import main; main()"
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**6,) * 2)"
+    limited = f"{limit}; from corejax.cli import main; main()"
     done = python("-c", limited, *command[2:])
     assert re.search(r"^error: cannot write .*free some space", done.stderr, re.M), done.stderr
     for after in ("geoclr: 6 steps", "embed:", "classify:"):

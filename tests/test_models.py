@@ -26,9 +26,23 @@ def assert_same_with_gradients(fast, plain, *inputs):
 
 @pytest.mark.parametrize(
     ("height", "width", "channels", "taps", "stride"),
-    [(1, 1, 8, 3, 1), (2, 2, 8, 3, 1), (2, 2, 8, 3, 2), (2, 7, 8, 3, 1), (3, 3, 8, 3, 1), (4, 4, 8, 3, 2), (8, 8, 8, 3, 1),
-     (13, 25, 8, 3, 1), (25, 12, 8, 3, 2), (7, 7, 8, 1, 2), (9, 9, 8, 5, 1), (2, 2, 8, 5, 1), (21, 16, 3, 7, 2), (19, 19, 3, 11, 4)],
-)  # fmt: skip
+    [
+        (1, 1, 8, 3, 1),
+        (2, 2, 8, 3, 1),
+        (2, 2, 8, 3, 2),
+        (2, 7, 8, 3, 1),
+        (3, 3, 8, 3, 1),
+        (4, 4, 8, 3, 2),
+        (8, 8, 8, 3, 1),
+        (13, 25, 8, 3, 1),
+        (25, 12, 8, 3, 2),
+        (7, 7, 8, 1, 2),
+        (9, 9, 8, 5, 1),
+        (2, 2, 8, 5, 1),
+        (21, 16, 3, 7, 2),
+        (19, 19, 3, 11, 4),
+    ],
+)
 def test_conv_equals_its_plain_form(height, width, channels, taps, stride):
     assert_same_with_gradients(
         lambda x, w: layers.conv(x, w, stride, taps // 2),

@@ -62,13 +62,27 @@ def model_in(folder):
     [
         (["a/1.jpg", "a/2.JPG", "b/1.png"], "aab", 3, 0),
         (["a/s1/1.jpg", "a/s1/2.jpg", "b/s2/1.jpg"], "aab", 2, 0),
-        (["test/a/sample_9_x.jpg", "train/a/sample_1_x.jpg", "train/a/sample_1_y.jpg", "train/b/sample_2_x.jpg"], "aaab", 3, 1),
+        (
+            ["test/a/sample_9_x.jpg", "train/a/sample_1_x.jpg", "train/a/sample_1_y.jpg", "train/b/sample_2_x.jpg"],
+            "aaab",
+            3,
+            1,
+        ),
         (["test/a/sample_1_z.jpg", "train/a/sample_1_x.jpg", "train/b/sample_2_x.jpg"], "aab", 2, 0),
         (["RawFooT/Test/a/1.png", "RawFooT/Train/a/1.png", "RawFooT/Train/b/1.png"], "aab", 3, 1),
-        (["CRC_DX_TEST_a/blk-A-TCGA-AA-0001-01Z.png", "CRC_DX_TRAIN_a/blk-A-TCGA-CM-6171-01Z.png",
-          "CRC_DX_TRAIN_a/blk-B-TCGA-CM-6171-01Z.png", "CRC_DX_TRAIN_b/blk-A-TCGA-CM-6172-01Z.png"], "aaab", 3, 1),
+        (
+            [
+                "CRC_DX_TEST_a/blk-A-TCGA-AA-0001-01Z.png",
+                "CRC_DX_TRAIN_a/blk-A-TCGA-CM-6171-01Z.png",
+                "CRC_DX_TRAIN_a/blk-B-TCGA-CM-6171-01Z.png",
+                "CRC_DX_TRAIN_b/blk-A-TCGA-CM-6172-01Z.png",
+            ],
+            "aaab",
+            3,
+            1,
+        ),
     ],
-)  # fmt: skip
+)
 def test_folders_load_as_they_are_laid_out(tmp_path, names, classes, groups, tested):
     photos = find_photos(laid_out(tmp_path, names))
     assert "".join(photos.classes[i] for i in photos.class_ids) == classes

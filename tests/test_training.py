@@ -159,9 +159,19 @@ def test_recipes_give_way_to_options():
 
 @pytest.mark.parametrize(
     "options",
-    [{"epochs": -1}, {"batch_size": 1}, {"temperature": 0}, {"learning_rate": float("nan")}, {"steps": 1.5}, {"method": "byol"},
-     {"method": "ae", "arch": "resnet50"}, {"method": "lga", "init": "imagenet"}, {"cluster_weight": 1}, {"init": "nowhere"}],
-)  # fmt: skip
+    [
+        {"epochs": -1},
+        {"batch_size": 1},
+        {"temperature": 0},
+        {"learning_rate": float("nan")},
+        {"steps": 1.5},
+        {"method": "byol"},
+        {"method": "ae", "arch": "resnet50"},
+        {"method": "lga", "init": "imagenet"},
+        {"cluster_weight": 1},
+        {"init": "nowhere"},
+    ],
+)
 def test_bad_settings_are_named_before_training(finished, options):
     with pytest.raises(CorejaxError, match="--" + list(options)[-1].replace("_", "-")):
         corejax.pretrain(finished, **options)

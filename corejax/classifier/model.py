@@ -89,7 +89,7 @@ class Model(NamedTuple):
         """What was chosen, for `metrics.json`."""
         kernel, bedded = (
             (self.in_context or self.alone).svm.kernel,
-            self.in_context.svm.machines.class_ids if self.in_context else [],
+            self.in_context.svm.machines.class_ids if self.in_context else np.empty(0, int),
         )
         chosen = {
             "svm_c": self.alone.c,

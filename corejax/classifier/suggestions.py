@@ -27,15 +27,22 @@ def _representatives(evidence: Evidence, pool: np.ndarray, count: int, seed: int
 
 
 def suggest_patches(
-    evidence: Evidence, labelled: np.ndarray, model: Model | None, count: int, seed: int = 0
+    evidence: Evidence,
+    labelled: np.ndarray,
+    model: Model | None,
+    count: int,
+    seed: int = 0,
+    among: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Up to `count` unlabelled patches.
+    """Up to `count` unlabelled patches, from all or from `among` some.
 
     Without a model, they represent clusters. With one, they take turns at being the most doubtful and the most
     unlike what is labelled, and each differs from those before it, in looks and in place.
     """
     rng = np.random.default_rng([seed, len(labelled)])
-    pool = np.sort(rng.permutation(np.setdiff1d(np.arange(len(evidence.own)), labelled))[:_POOL])
+    pool = np.sort(
+        rng.permutation(np.setdiff1d(np.arange(len(evidence.own)) if among is None else among, labelled))[:_POOL]
+    )
     if len(pool) <= count:
         return pool
     if model is None:

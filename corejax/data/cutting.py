@@ -44,7 +44,8 @@ def check_patch_size(sections: Sequence[Section], settings: IngestSettings) -> N
         elif patch_mm * section.px_per_mm < _FEWEST_SCAN_PX - 1e-6:
             least = math.ceil(_FEWEST_SCAN_PX / section.px_per_mm)
             faults.append(
-                f"{section.where}: a patch spans under {_FEWEST_SCAN_PX} px of this scan; use --patch-mm {least} or more"
+                f"{section.where}: a patch spans under {_FEWEST_SCAN_PX} px of this scan;"
+                f" use --patch-mm {least} or more"
             )
     refuse(faults)
     if settings.guide_colour:

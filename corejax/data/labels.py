@@ -87,7 +87,8 @@ def read_label_rows(table: Table, holes: list[str] | None, hole: str | None = No
     rows["label"] = unify_spellings(rows.label)
     if (classes := rows.label.nunique()) > MAX_CLASSES:
         raise CorejaxError(
-            f"{table.path}: {classes} classes are past the limit of {MAX_CLASSES}; merge some, or choose another --column label=HEADING"
+            f"{table.path}: {classes} classes are past the limit of {MAX_CLASSES};"
+            " merge some, or choose another --column label=HEADING"
         )
     return rows
 

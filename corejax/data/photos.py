@@ -73,7 +73,7 @@ def _class_folders(folder: Path) -> list[tuple[Path, str, str]]:
         if len(children) == 1 and _subfolders(children[0]):  # as archives unpack
             return _class_folders(children[0])
         return [(child, child.name, "") for child in children]
-    found = []
+    found: list[tuple[Path, str, str]] = []
     for child in children:
         if not (match := _SPLIT_FOLDER.fullmatch(child.name)):
             raise CorejaxError(f"{child} lies beside train and test folders; move it into one of them, or away")
@@ -161,7 +161,8 @@ def _checked(rows: pd.DataFrame, sources: Sequence[ImageSource], files: list[Ima
         sources, list(rows.image), classes, class_ids, group_ids, int((rows.group == "").sum()), is_test, aspect, key
     )
     if len(shared := np.intersect1d(group_ids[is_test], group_ids[~is_test])):
-        note = f"The given test set shares {len(shared)} group(s) or identical file(s) with the training set, so all images were split anew."
+        note = f"The given test set shares {len(shared)} group(s) or identical file(s) with the rest"
+        note += ", so all images were split anew."
         return dataclasses.replace(photos, is_test=np.zeros_like(is_test), notes=(note,))
     return photos
 

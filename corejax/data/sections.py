@@ -86,7 +86,9 @@ def _scale_faults(section: Section) -> Iterator[str]:
     if low <= section.width_mm * 0.3048 <= high:
         causes.append("the depths are in feet (head them top_ft and bottom_ft)")
     cause = " or ".join(causes) or "the depths or the crop box are wrong"
-    yield f"this scale makes the core {section.width_mm:,.0f} mm wide; probably {cause}; if it is right, give diameter_mm"
+    yield (
+        f"this scale makes the core {section.width_mm:,.0f} mm wide; probably {cause}; if it is right, give diameter_mm"
+    )
 
 
 def _row_faults(row: Any, file: ImageFile | CorejaxError) -> Iterator[str]:

@@ -61,7 +61,8 @@ class Table:
         if len({self.headings[i] for i in places}) == 1:
             raise CorejaxError(f"{self.path}: two columns are headed {self.headings[places[0]]!r}; rename one")
         raise CorejaxError(
-            f'{self.path}: {listed} could each be the {name} column; choose with --column "{name}={self.headings[places[0]]}"'
+            f"{self.path}: {listed} could each be the {name} column;"
+            f' choose with --column "{name}={self.headings[places[0]]}"'
         )
 
     def read(self, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -189,10 +190,14 @@ def _table(
     body = {number: row for number, row in body.items() if any(row) and row != headings}
     if not body:
         raise CorejaxError(f"{path}: no rows below the header; add some")
-    refuse([
-        f"{path}, row {number}: more cells than the header has; put quotes round text or numbers that hold {delimiter!r}"
-        for number, row in body.items() if any(row[width:])
-    ])  # fmt: skip
+    refuse(
+        [
+            f"{path}, row {number}: more cells than the header has;"
+            f" put quotes round text or numbers that hold {delimiter!r}"
+            for number, row in body.items()
+            if any(row[width:])
+        ]
+    )
     cells = pd.DataFrame([(row + [""] * width)[:width] for row in body.values()], index=list(body), dtype=str)
     return Table(path, headings, cells, chosen, delimiter)
 

@@ -94,7 +94,7 @@ class Session:
         return {"cards": cards.to_dict("records")}
 
     def label(self, change: dict[str, Any]) -> dict[str, Any]:
-        """Label `patches`, or an `interval` of a hole, with one `label` or a list of them. Returns the change that undoes it."""
+        """Give `patches` or an `interval` one `label`, or a list of them. Returns the change that undoes it."""
         if interval := change.get("interval"):
             table = self.book.layout.table
             ids = np.flatnonzero(

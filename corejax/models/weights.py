@@ -77,7 +77,7 @@ def _torch_name(path: tuple[str, ...], is_dinov2: bool) -> str:
 
 
 def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin: object) -> Variables:
-    """The tensors of a torchvision or timm ResNet, or of Hugging Face's DINOv2, in the place of `like`'s backbone."""
+    """`like`, with the backbone of a torchvision or timm ResNet, or of Hugging Face's DINOv2."""
     found: dict[Any, np.ndarray] = {}
     for path, leaf in flatten_dict(like).items():
         if path[1] == "backbone":

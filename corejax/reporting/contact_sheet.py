@@ -36,9 +36,15 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
             width, height = (max(1, round(mm * scale * sharpness)) for mm in (section.width_mm, length_mm))
             pitch_mm = span_mm / max(columns, 1)
             sizes_mm = {
-                "width": section.width_mm, "height": length_mm, "left": left_mm, "span": span_mm, "pitch": pitch_mm,
-                "roll": roll_mm % (pitch_mm or 1), "row": settings.patch_mm, "rows": (length_mm + 1e-6) // settings.patch_mm * settings.patch_mm,
-            }  # fmt: skip
+                "width": section.width_mm,
+                "height": length_mm,
+                "left": left_mm,
+                "span": span_mm,
+                "pitch": pitch_mm,
+                "roll": roll_mm % (pitch_mm or 1),
+                "row": settings.patch_mm,
+                "rows": (length_mm + 1e-6) // settings.patch_mm * settings.patch_mm,
+            }
             depths = {
                 "top_m": section.top_m + start_mm / 1000,
                 "bottom_m": section.top_m + (start_mm + length_mm) / 1000,

@@ -43,7 +43,8 @@ def save(folder: Path, tree: Any, notes: dict[str, Any]) -> None:
     except ValueError as error:  # how TensorStore reports a failed write
         remove(folder)
         raise CorejaxError(
-            f"cannot write {folder}: {str(error).split(' [')[0].rpartition(': ')[2]}; free some space and run this again"
+            f"cannot write {folder}: {str(error).split(' [')[0].rpartition(': ')[2]};"
+            " free some space and run this again"
         ) from error
     for marker in folder.glob("arrays/commit_success.txt"):
         marker.write_bytes(b"")  # Orbax puts the absolute path in it, and run folders get passed on

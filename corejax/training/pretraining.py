@@ -10,6 +10,7 @@ from corejax.augment import AUGMENTATIONS
 from corejax.data.neighbours import Neighbours
 from corejax.data.pipelines import pair_batches, shuffled_batches
 from corejax.errors import CorejaxError
+from corejax.models.dinov2 import TOKEN_PX
 from corejax.models.network import Network, Variables
 from corejax.settings import AUTOENCODERS, PretrainSettings
 from corejax.training import inference
@@ -19,11 +20,16 @@ from corejax.training.optimisers import Optimiser
 from corejax.training.trained import Trained
 
 _PROJECTION = (512, 128)
+_DINOV2_STAGES = (2, 5, 8, 12)  # the mean token of three blocks, and the class token
+_FEWEST_TOKENS = 4  # across a patch
 _CLUSTERED_SAMPLE = 20_000
 
 
 def network_for(settings: PretrainSettings, patch_px: int) -> Network:
     """The network that these settings train."""
+    if settings.arch == "dinov2":
+        tokens = max(round(patch_px / TOKEN_PX), _FEWEST_TOKENS)
+        return Network("dinov2", settings.input_px or tokens * TOKEN_PX, stages=_DINOV2_STAGES)
     head = () if settings.method in AUTOENCODERS else _PROJECTION
     return Network(settings.arch, settings.input_side(patch_px), settings.latent_size, head)
 
@@ -35,6 +41,12 @@ def objective_for(settings: PretrainSettings, network: Network) -> Objective:
         return Contrastive(network, augmentation, settings.temperature)
     weight = settings.affinity_weight if settings.method == "lga" else 0.0
     return Reconstruction(network, augmentation, weight, settings.radius, settings.kernel)
+
+
+def optimiser_for(settings: PretrainSettings, batch_size: int, steps: int) -> Optimiser:
+    """Warm-up and then cosine decay. SGD's rate scales with the batch."""
+    rate = settings.learning_rate * (batch_size / 256 if settings.optimiser == "sgd" else 1)
+    return Optimiser(settings.optimiser, rate, steps, settings.weight_decay)
 
 
 def batches_for(settings: PretrainSettings, patches: np.ndarray, positions: np.ndarray) -> tuple[grain.MapDataset, int]:
@@ -72,11 +84,10 @@ def pretrain_network(
     """Train on uint8 patches [N, px, px, 3] at positions [N, K] in patch widths, with checkpoints in `folder`."""
     objective = objective_for(settings, network)
     batches, size = batches_for(settings, patches, positions)
-    rate = settings.learning_rate * (size / 256 if settings.optimiser == "sgd" else 1)
     plain_steps = len(batches) * 3 // 4 if settings.cluster_weight else len(batches)
 
     def phase(objective: Objective, variables: Variables, batches: grain.MapDataset, name: str) -> Trained:
-        optimiser = Optimiser(settings.optimiser, rate, len(batches), settings.weight_decay)
+        optimiser = optimiser_for(settings, size, len(batches))
         checkpoints = folder / name if folder else None
         return Trained(
             network,

@@ -17,7 +17,7 @@ from corejax.data.splits import Blocks, scorable
 from corejax.errors import CorejaxError
 from corejax.models.network import Network, Variables
 from corejax.progress import say
-from corejax.settings import AUTOENCODERS, ClassifySettings, FinetuneSettings
+from corejax.settings import RESNETS, ClassifySettings, FinetuneSettings
 from corejax.training import checkpoints, loop
 from corejax.training.supervised import predict_classes, train_on_classes, with_class_head
 from corejax.training.trained import Trained
@@ -25,25 +25,27 @@ from corejax.workflows.classifying import KEPT_LABELS, load_labels
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
-from corejax.workflows.starts import start_fingerprint, starting_variables
+from corejax.workflows.starts import start_arch, start_fingerprint, starting_variables
 
 _FOLDS = 3  # one of them is held out
 
 
-def resolved_init(settings: FinetuneSettings, method: str) -> str:
-    """The weights to start from, after pretraining with `method`."""
-    if settings.init == "pretrained" and method in AUTOENCODERS:
-        raise CorejaxError(f"--init pretrained: {method} trains no ResNet to go on from; leave --init out")
-    return settings.init or ("imagenet" if settings.supervised or method in AUTOENCODERS else "pretrained")
+def resolved_init(settings: FinetuneSettings, arch: str) -> str:
+    """The weights to start from, in a run whose encoder is an `arch`."""
+    if settings.init == "pretrained" and arch not in RESNETS:
+        raise CorejaxError(f"--init pretrained: the run's {arch} is no ResNet to go on from; leave --init out")
+    return settings.init or ("pretrained" if arch in RESNETS and not settings.supervised else "imagenet")
 
 
 def starting_point(
     run: Run, pretraining: dict[str, Any], classes: int, settings: FinetuneSettings
 ) -> tuple[Network, Variables]:
     """The network to fine-tune and its first variables, given the record of a pretraining."""
-    if (init := resolved_init(settings, pretraining["settings"]["method"])) == "pretrained":
+    if (init := resolved_init(settings, pretraining["settings"]["arch"])) == "pretrained":
         return with_class_head(Trained.load(run.inside(pretraining["folder"]) / "weights"), classes, settings)
-    network = Network("resnet18", settings.input_side(run.store().patch_px), head=(classes,))
+    if start_arch(init) not in (None, *RESNETS):
+        raise CorejaxError(f"--init {init} holds no ResNet to go on from; give a run that does")
+    network = Network(start_arch(init) or "resnet18", settings.input_side(run.store().patch_px), head=(classes,))
     return network, starting_variables(network, init, settings.seed)
 
 
@@ -110,7 +112,7 @@ def finetune(folder: PathLike, **options: Any) -> dict[str, Any]:
     settings = FinetuneSettings.build(**options)
     hardware.prepare()
     with writing(folder) as run:
-        init = resolved_init(settings, run.require("pretrain")["settings"]["method"])
+        init = resolved_init(settings, run.require("pretrain")["settings"]["arch"])
         record = {"settings": dataclasses.asdict(settings)}
         start = init if init == "pretrained" else start_fingerprint(init)
         key = fingerprint(run.require("classify")["key"], record["settings"] | {"init": start})

@@ -39,8 +39,10 @@ def _metrics(photos: Photos, fitted: Fitted) -> dict[str, Any]:
     metrics, notes = score(true, fitted.logits.argmax(1), groups, photos.classes), list(photos.notes)
     if photos.ungrouped:
         notes.append(
-            f"No slide is known for {photos.ungrouped:,} of the {len(photos.names):,} images. If photographs of one slide lie on"
-            " both sides of the split, the score is too high. Give a group column, a folder for each slide, or --group-pattern."
+            f"No slide is known for {photos.ungrouped:,} of the {len(photos.names):,} images. If"
+            " photographs of one slide lie on"
+            " both sides of the split, the score is too high. Give a group column, a folder for each"
+            " slide, or --group-pattern."
         )
     if len(true) and not photos.ungrouped:
         pooled = pd.DataFrame(fitted.logits).groupby(groups).transform("mean").to_numpy()

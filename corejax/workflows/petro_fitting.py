@@ -112,7 +112,8 @@ def fit_all_layers(photos: Photos, frames: Frames, settings: PetroSettings, fold
     tests = _test_splits(photos, settings.seed)
     if not (tests and (validations := _folds(photos, tests[0][0], settings.seed))):
         raise CorejaxError(
-            "too few slides to set some aside for validation and a test; give three or more of a class, or use the default recipe"
+            "too few slides to set some aside for validation and a test;"
+            " give three or more of a class, or use the default recipe"
         )
     training, validation, test = (
         Crops(frames, ids, settings.input_px if settings.five_crop else None) for ids in (*validations[0], tests[0][1])

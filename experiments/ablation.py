@@ -1,0 +1,170 @@
+"""What each part of the default adds, what was tried and left out, and what each costs.
+
+    python -m experiments.ablation [--sections S --labels L] [--rows PATTERN ...]
+
+Scores are of every labelled patch in every other block, so classes count at their true abundance.
+"""
+
+import argparse
+import dataclasses
+import fnmatch
+import functools
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from corejax.classifier.evidence import Evidence
+from corejax.classifier.metrics import group_f1, score
+from corejax.classifier.model import fit_model
+from corejax.data.generated import LINEAR
+from corejax.data.labels import Labels
+from corejax.settings import ClassifySettings
+from experiments import core_study, variants
+from experiments.core_study import Study
+from experiments.results import mean_and_sd, remembered, write_markdown
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """The default, with some parts changed."""
+
+    pretrain: dict[str, Any] = dataclasses.field(default_factory=dict)
+    embed: Callable[[Study, dict[str, Any]], np.ndarray] = variants.embeddings
+    classify: dict[str, Any] = dataclasses.field(default_factory=dict)
+    self_training: bool = False
+    reach_m: float | None = None  # an endless reach makes depth say nothing
+
+
+DEPTH_ALONE = "No images: the nearest label"
+ROWS = {
+    "Default": Row(),
+    DEPTH_ALONE: Row(),
+    "The paper's recipe, at equal compute": Row(
+        {"recipe": "paper", "input_px": 32, "batch_size": 128, "epochs": None}, classify={"recipe": "paper"}
+    ),
+    "Classifier: without depth": Row(reach_m=np.inf),
+    "Classifier: without context or depth": Row(classify={"context": False}),
+    "Classifier: without the abundance correction": Row(classify={"abundance": False}),
+    "Classifier: C and gamma fixed": Row(classify={"svm_c": 3, "svm_gamma": 0.5}),
+    "Classifier: with self-training": Row(self_training=True),
+    "Features: last stage only": Row(embed=variants.last_stage),
+    "Features: mean over four flips": Row(embed=variants.over_flips),
+    "Features: centred in each hole": Row(embed=functools.partial(variants.centred, by="hole")),
+    "Features: centred in each section": Row(embed=functools.partial(variants.centred, by="section")),
+    "Frozen: ImageNet ResNet-18": Row({"steps": 0}),
+    "Frozen: DINOv2-small": Row({"arch": "dinov2"}),
+    "Pretraining: 2 epochs": Row({"epochs": 2}),
+    "Pretraining: SimCLR's augmentation": Row({"augmentation": "simclr"}),
+    "Pretraining: temperature 0.5": Row({"temperature": 0.5}),
+    "Pretraining: radius 3": Row({"radius": 3}),
+    "Pretraining: three positives an anchor": Row(embed=variants.several_positives),
+}
+
+
+def _features(study: Study, row: Row) -> tuple[Evidence, float]:
+    """The evidence, and the seconds that training and embedding took when they were first done."""
+    options, timed = dict(row.pretrain), []
+    if options.get("recipe") == "paper":
+        options["steps"] = variants.default_steps(study)
+    for embed in dict.fromkeys(
+        [row.embed] if row.embed is variants.several_positives else [variants.embeddings, row.embed]
+    ):
+        started = time.perf_counter()
+        embeddings = embed(study, options)
+        seconds = time.perf_counter() - started
+        timed.append(
+            remembered(
+                study.out,
+                [study.key, "seconds", options, getattr(embed, "__name__", "centred")],
+                lambda _, s=seconds: s,
+            )
+        )
+    evidence = study.evidence_of(embeddings)
+    return dataclasses.replace(evidence, reach_m=row.reach_m or evidence.reach_m), sum(timed)
+
+
+def _predict(study: Study, row: Row, evidence: Evidence, known: Labels, clear: np.ndarray) -> np.ndarray:
+    settings = ClassifySettings.build(**row.classify)
+    model = fit_model(evidence, known, study.blocks, settings)
+    if row.self_training:
+        model = fit_model(
+            evidence, variants.with_pseudo_labels(known, clear, *model.predict(evidence)), study.blocks, settings
+        )
+    return model.predict(evidence)[0]
+
+
+def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
+    args, sites_m, results = study.args, study.store.layout.sites_m, []
+    evidence, seconds = (None, 0.0) if name == DEPTH_ALONE else _features(study, ROWS[name])
+    for draw in range(args.first_draw, args.first_draw + args.draws):
+        clear, scored = study.split(draw)
+        for per_class in args.per_class:
+            known, started = study.some_labels(clear, per_class, draw), time.perf_counter()
+            if evidence:
+                predicted = _predict(study, ROWS[name], evidence, known, clear)[scored.patch_ids]
+            else:
+                predicted = known.class_ids[KDTree(sites_m[known.patch_ids]).query(sites_m[scored.patch_ids])[1]]
+            result = {
+                "row": name,
+                "draw": draw,
+                "per_class": per_class,
+                "seconds": seconds + time.perf_counter() - started,
+            }
+            metrics = score(scored.class_ids, predicted, study.blocks.ids[scored.patch_ids], scored.classes)
+            if study.generated:
+                linear = np.isin(scored.classes, LINEAR)
+                result |= group_f1(metrics, {"linear": LINEAR}) | {
+                    "excess": float(linear[predicted].sum() / linear[scored.class_ids].sum())
+                }
+            results.append(result | {"macro_f1": metrics["macro_f1"]})
+    return results
+
+
+def experiment(study: Study) -> None:
+    """Write ablation.csv and .md."""
+    args = study.args
+    names = [name for name in ROWS if any(fnmatch.fnmatch(name, pattern) for pattern in args.rows)]
+    key = [study.key, args.first_draw, args.draws, args.per_class]
+    results = pd.DataFrame(
+        [r for name in names for r in remembered(study.out, [*key, name], functools.partial(_results, study, name))]
+    )
+    results.round(4).to_csv(study.out / "ablation.csv", index=False)
+    table = (
+        results.groupby(["row", "per_class"])
+        .macro_f1.agg(mean_and_sd)
+        .unstack()
+        .add_prefix("Macro F1, ")
+        .add_suffix(" a class")
+    )
+    most = results[results.per_class == max(args.per_class)].groupby("row")
+    if study.generated:
+        table["F1 of veins and fractures"], table["Their logged over true share"] = (
+            most.linear.agg(mean_and_sd),
+            most.excess.agg(mean_and_sd),
+        )
+    table["Seconds"] = most.seconds.mean().round().astype(int)
+    write_markdown(
+        study.out / "ablation.md",
+        {f"**Mean ± SD over {args.draws} draws of blocks and labels.**": table.loc[names].rename_axis(None)},
+    )
+
+
+def parser() -> argparse.ArgumentParser:
+    """The experiment's options."""
+    options = core_study.parser(__doc__, of_the_paper=False)
+    options.add_argument("--rows", nargs="+", default=["*"], metavar="PATTERN", help="such as 'Classifier*'")
+    options.add_argument("--per-class", type=int, nargs="+", default=[10, 30])
+    options.add_argument(
+        "--first-draw", type=int, default=0, help="tune on draws from 100 up, and publish those from 0"
+    )
+    options.set_defaults(draws=12, out=Path("runs/default"))
+    return options
+
+
+if __name__ == "__main__":
+    core_study.main(experiment, parser())

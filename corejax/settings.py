@@ -235,9 +235,7 @@ class PetroSettings(Settings):
     )
     input_px: int = option(252, "height of the network's input; finetune's default is 224", 16, 1024)
     five_crop: bool = option(False, "average five crops of each photograph; on with finetune")
-    colour_balance: bool = option(
-        True, "stretch each channel of each photograph between its darkest and brightest values"
-    )
+    colour_balance: bool = option(False, "stretch each channel of each photograph; on with finetune")
     group_pattern: str | None = option(None, "a regular expression that finds the slide in a file name")
     frozen_epochs: int = option(5, "epochs of the head alone, first; none from random weights")
     epochs: int = option(100, "the most epochs of every layer", 1)
@@ -273,6 +271,6 @@ class PetroSettings(Settings):
         if options.get("method", implied) == "features":
             return {}
         # Pires de Lima & Duarte 2021, doi:10.3390/geosciences11080336
-        values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True}
+        values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True, "colour_balance": True}
         values |= {"patience": 10, "batch_size": 4, "accumulate": 16} if options.get("arch") == "resnet50" else {}
         return values | ({"frozen_epochs": 0} if from_random else {})

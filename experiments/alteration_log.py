@@ -7,6 +7,7 @@ Each block of the log is predicted by a model that saw no label in or near it: t
 """
 
 import argparse
+import dataclasses
 import functools
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from matplotlib.patches import Patch
 
 from corejax import CorejaxError
 from corejax.data.generated import LOG_GROUPS
+from corejax.data.labels import class_key
 from corejax.data.layout import CoreLayout
 from corejax.data.tables import read_table
 from corejax.downhole import groups as grouping
@@ -96,6 +98,9 @@ def experiment(study: Study) -> None:
         raise CorejaxError(f"{args.sections} lists located images, which have no downhole log; give core sections")
     groups = grouping.resolve_groups(args.groups or (LOG_GROUPS if study.generated else {}), classes, True)
     table = read_table(args.expert or (study.generated.expert if study.generated else args.labels))
+    if table.has("label"):
+        ignored = table.cells[table.place("label")].map(class_key).isin(map(class_key, args.ignore))
+        table = dataclasses.replace(table, cells=table.cells[~ignored])
     expert, rows = grouping.read_expert(table, groups, layout.sections, None), []
     for draw in reversed(range(args.draws)):
         class_ids = _held_out_classes(study, draw)

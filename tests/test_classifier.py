@@ -182,3 +182,9 @@ def test_each_hole_is_scored_from_the_others(tmp_path):
         "holes"
     ]
     assert holes["A"]["macro_f1"] > 0.9 and holes["C"]["macro_f1"] < 0.1
+
+
+def test_two_lone_intervals_give_no_score_and_no_confidence(layout):
+    labels = match_labels(intervals((0, 0.1, "a"), (0.7, 0.9, "b")), layout, "")
+    classifier, evidence, metrics = fit_classifier(layout.positions()[:, :3], layout, labels, ClassifySettings())
+    assert metrics["macro_f1"] is None and classifier.predict(evidence)[1].max() <= 0.5

@@ -30,9 +30,15 @@ def test_section_names(stem, expected):
 
 @pytest.mark.parametrize(
     ("stem", "expected"),
-    [("DDH001_1_0_6.2", ("DDH001", 0, 6.2)), ("12_3-1__ROCK__1000.00-1001.00_AC02", ("12_3-1", 1000, 1001)),
-     ("W1 100-103ft", ("W1", 30.48, 31.3944)), ("12,5m to 13,5m", ("", 12.5, 13.5)), ("IMG_0042", None)],
-)  # fmt: skip
+    [
+        ("DDH001_1_0_6.2", ("DDH001", 0, 6.2)),
+        ("12_3-1__ROCK__1000.00-1001.00_AC02", ("12_3-1", 1000, 1001)),
+        ("W1 100-103 feet", ("W1", 30.48, 31.3944)),
+        ("BH1_10.0-15.0_2024-03-15", ("BH1", 10, 15)),
+        ("12,5m to 13,5m", ("", 12.5, 13.5)),
+        ("IMG_0042", None),
+    ],
+)
 def test_depths_in_names(stem, expected):
     assert parse_depths(stem) == expected
 

@@ -38,7 +38,8 @@ def test_the_ablation_and_the_suggestions(tmp_path, monkeypatch):
     assert default > depth_alone
     monkeypatch.setattr(suggested_labels, "_REPORTED", [15, 90])
     suggested_labels.experiment(study_of(suggested_labels, tmp_path))
-    assert pd.read_csv(tmp_path / "suggested_labels.csv").Suggested.is_monotonic_increasing
+    f1 = pd.read_csv(tmp_path / "suggested_labels.csv", index_col="labels")
+    assert list(f1.index) == [15, 90] and f1.loc[90, ["Suggested", "Random"]].min() > 2 / 12
 
 
 def test_bad_sweeps_fail_before_training(tmp_path):

@@ -201,7 +201,16 @@ def test_growing_keeps_ids_and_a_change_rebuilds(tmp_path):
     first = np.array(ingested(tmp_path, {"top_m": 1, "bottom_m": 1.2}, patch_mm=20).patches)
     grown = ingested(tmp_path, {"top_m": 1, "bottom_m": 1.2}, {})
     assert len(grown) == 60 and grown.generation == 0 and (grown.patches[:30] == first).all()
-    assert len(corejax.ingest(sections_table(tmp_path / "day", {"hole": "B"}), tmp_path / "run", append=True)) == 90
+    assert (
+        len(
+            corejax.ingest(
+                sections_table(tmp_path / "day", {"hole": "B", "image": noise(200, 60, 7)}),
+                tmp_path / "run",
+                append=True,
+            )
+        )
+        == 90
+    )
     rebuilt = ingested(tmp_path, {"top_m": 2, "bottom_m": 2.2})
     assert (
         len(rebuilt) == 30 and rebuilt.layout.table.depth_m[0] == 2.01 and len(list(rebuilt.folder.glob("*.bin"))) == 2

@@ -4,6 +4,7 @@ import sys
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -12,7 +13,7 @@ from corejax import CorejaxError, cli
 from corejax.labelling.book import LabelBook
 from corejax.workflows.folder import Run
 from corejax.workflows.labelling import serving
-from tests.samples import TINY
+from tests.samples import TINY, ingested
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_click_brush_interval_undo_rename_and_a_second_tab(browser, unlabelled):
         add_class(page, "<b>rock</b>")
         page.mouse.click(*spot(page, 2, 3))
         expect_labels(page, 1)
-        assert saved(unlabelled).to_numpy().tolist() == [["generated-1", 0.025, 35.0, "<b>rock</b>"]]
+        assert saved(unlabelled).to_numpy().tolist() == [["generated-1", 0.025, 35.0, "<b>rock</b>", "section-0000"]]
         add_class(other, "=vein")
         with page.expect_response(lambda response: "/cells/" in response.url and response.json()["cells"][0][4] >= 0):
             drag(other, spot(other, 5, 0), spot(other, 5, 4))  # the first tab then gets predictions too
@@ -152,7 +153,7 @@ def test_labels_are_loaded_and_outlast_another_patch_size(run, hole):
     corejax.ingest(hole.sections, run, patch_mm=20, patch_px=16)
     book = LabelBook(run, Run(run).store().layout)
     book.assign((book.class_ids < 0).nonzero()[0][:1], ["gabbro"])
-    pd.testing.assert_frame_equal(saved(run).iloc[:-1], before)
+    pd.testing.assert_frame_equal(saved(run).iloc[:-1, :4], before.iloc[:, :4])
     corejax.pretrain(run, **TINY)
     assert corejax.classify(run)["labels"]["patches"] == (book.class_ids >= 0).sum()
 
@@ -173,3 +174,29 @@ def test_suggestions_as_a_table_that_classify_reads(unlabelled, hole, tmp_path):
     assert second.patch.nunique() == 20 and not set(second.patch) & set(first.patch)
     foam = pd.read_csv(hole.truth).label == "foam"
     assert foam[corejax.suggest(unlabelled, like=int(foam[foam].index[foam.sum() // 2]), count=10).patch].mean() >= 0.8
+
+
+def test_labels_stay_on_their_own_section_where_two_overlap(tmp_path):
+    layout = ingested(tmp_path, {}, {"top_m": 0.1, "bottom_m": 0.3}).layout
+    book = LabelBook(tmp_path, layout)
+    book.name_class("a"), book.name_class("b"), book.assign(np.array([60, 120]), ["a", "b"])
+    assert list(LabelBook(tmp_path, layout).labels().patch_ids) == [60, 120]
+
+
+def test_an_interval_below_the_core_waits_for_it(tmp_path):
+    rows = pd.DataFrame({"hole": "A", "top_m": [0, 0.2], "bottom_m": [0.2, 0.3], "label": ["a", "deep"]})
+    LabelBook(tmp_path, ingested(tmp_path, {}).layout).load(rows)
+    labels = LabelBook(tmp_path, ingested(tmp_path, {}, {"top_m": 0.2, "bottom_m": 0.4}).layout).labels()
+    assert dict(zip(labels.classes, np.bincount(labels.class_ids), strict=True)) == {"a": 120, "deep": 10}
+
+
+def test_new_labels_on_the_page_make_the_results_stale_and_the_newer_table_wins(run, hole):
+    with serving(run):
+        corejax.log(run)
+    book = LabelBook(run, Run(run).store().layout)
+    book.name_class("new"), book.assign(np.arange(5), ["new"] * 5)
+    with pytest.raises(CorejaxError, match="has changed since the last classify"):
+        corejax.report(run)
+    assert "new" in corejax.classify(run)["classes"]
+    corejax.classify(run, hole.labels)
+    assert "new" not in corejax.classify(run)["classes"]

@@ -230,3 +230,10 @@ def test_recipes():
     assert (paper.frozen_epochs, paper.patience, paper.batch_size * paper.accumulate) == (5, 10, 64)
     assert petro_fitting.frame_size(paper, 1) == (646, 484)
     assert PetroSettings.build().method == "features" and PetroSettings.build(epochs=3).method == "finetune"
+
+
+def test_folders_of_lighting_are_not_taken_for_slides(tmp_path):
+    laid_out(tmp_path, [f"{label}/{light}/{label}1.png" for label in "ab" for light in ("ppl", "xpl")])
+    with pytest.raises(CorejaxError, match="ppl, xpl, which seem not to be slides"):
+        find_photos(tmp_path)
+    assert list(find_photos(tmp_path, r"\w\d").group_ids) == [0, 0, 1, 1]

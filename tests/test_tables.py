@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from corejax import CorejaxError
-from corejax.data import tables
+from corejax.data import sheets
 from corejax.data.labels import read_labels
 from corejax.data.tables import read_table, write_table
 
@@ -55,7 +55,18 @@ def test_workbook_with_a_cover_sheet(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "header", ["top_ft,bottom_ft", "Top (ft),Base (ft)", "From [feet],To", "TopFt,BottomFt", "Top depth in feet,Bottom"]
+    "header",
+    [
+        "top_ft,bottom_ft",
+        "Top (ft),Base (ft)",
+        "From [feet],To",
+        "TopFt,BottomFt",
+        "TOPFT,BASEFT",
+        "From ('),To (')",
+        "ft_top,ft_bottom",
+        "Top (ftKB),Base (ftKB)",
+        "Top depth in feet,Bottom",
+    ],
 )
 def test_feet_are_never_metres(tmp_path, header):
     assert labels_in(tmp_path, f"{header},label\n100,103,a\n103,104,b\n")[0] == ["A", 30.48, 31.3944, "a"]
@@ -92,6 +103,8 @@ def test_names_stay_text_and_spellings_of_a_class_merge(tmp_path):
         ('top,bottom,label\n"1,500","1,600",a\n1,2,b\n', "row 2: .*decimal or a thousands comma"),
         (CLEAN.replace("top_m", "top (fathoms)"), "no top column"),
         (CLEAN.replace("sand", "grès").encode("cp1252"), "save it as 'CSV UTF-8'"),
+        (CLEAN.replace("sand", '"sand'), "row 2: a quote is not closed"),
+        ("Well ref,top,base,label\nA,1,2,a\nB,1,2,b\n", 'several holes; add --column "hole=Well ref"'),
         ("", "no header row"),
         ("hole,top_m,bottom_m,label\n", "no rows"),
     ],
@@ -103,7 +116,7 @@ def test_faults_are_named(tmp_path, text, message):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
 def test_a_table_past_a_limit_is_refused(tmp_path, monkeypatch, limit):
-    monkeypatch.setattr(tables, limit, 1)
+    monkeypatch.setattr(sheets, limit, 1)
     with pytest.raises(CorejaxError, match="limit"):
         labels_in(tmp_path, CLEAN)
 
@@ -152,3 +165,34 @@ def test_real_tables_load(shared):
     columns = {"top": "Top Depth [m]", "bottom": "Bottom Depth [m]", "label": "Principal lithology"}
     for name, hole in [("330_sediment_U1373A.csv", "U1373A"), ("320 Core Description_U1331C.csv", "U1331C")]:
         assert set(read_labels(read_table(shared / "tables" / name, columns), [hole]).hole) == {hole}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "top,base,label\nft,ft,\n100,103,a\n103,104,b\n",
+        "(ft),(ft),\ntop,base,label\n100,103,a\n103,104,b\n",
+        "top,base,label,unit\n100,103,a,feet\n40,41,b,m\n",
+    ],
+)
+def test_units_beside_the_header_or_in_a_column(tmp_path, text):
+    assert labels_in(tmp_path, text)[0] == ["A", 30.48, 31.3944, "a"]
+
+
+def test_a_column_of_geological_units_is_no_unit(tmp_path):
+    assert labels_in(tmp_path, "top,base,label,unit\n1.5,2.25,sand,IIa\n2.25,3,mud,IIb\n") == EXPECTED
+
+
+def test_a_mistyped_choice_and_a_second_sheet_are_refused(tmp_path):
+    with pytest.raises(CorejaxError, match="no hole column"):
+        labels_in(tmp_path, CLEAN, {"hole": "Welbore"})
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet("B")):
+        sheet.append(["top", "base", "label"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(CorejaxError, match="'B' could each be meant"):
+        read_table(tmp_path / "t.xlsx")
+
+
+def test_accents_typed_two_ways_are_one_class(tmp_path):
+    assert labels_in(tmp_path, "top,base,label\n0,1,gr\u00e8s\n1,2,gre\u0300s\n2,3,mud\n")[1][3] == "gr\u00e8s"

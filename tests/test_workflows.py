@@ -11,7 +11,7 @@ from PIL import Image
 import corejax
 from corejax import CorejaxError, cli
 from corejax.workflows import finetuning
-from tests.samples import TINY, noise, python, snapshot
+from tests.samples import TINY, noise, python, sections_table, snapshot
 
 RESULTS = ["predictions.csv", "log.csv", "intervals.csv", "metrics.json", "generated-1.las", "report.html"]
 
@@ -166,3 +166,26 @@ def test_an_error_is_one_line_and_help_loads_no_heavy_library(tmp_path):
     assert (done.returncode, done.stderr) == (1, "error: nowhere.csv: no such file; check the path\n")
     done = python("-X", "importtime", "-m", "corejax", "run", "--help")
     assert "--patch-mm" in done.stdout and not re.search(r"\| +(jax|numpy|pandas)$", done.stderr, re.M)
+
+
+def test_a_mended_depth_keeps_the_encoder_and_other_core_is_refused(run, hole, tmp_path, capsys):
+    rows = pd.read_csv(hole.sections)
+    rows["image"] = [hole.sections.parent / name for name in rows.image]
+    rows.assign(top_m=[0, 1.01], bottom_m=[1, 1.21]).to_csv(tmp_path / "s.csv", index=False)
+    with pytest.raises(CorejaxError, match="already, and differs"):
+        corejax.ingest(tmp_path / "s.csv", run, append=True)
+    corejax.run(tmp_path / "s.csv", None, run, **TINY)
+    assert "steps in" not in capsys.readouterr().err and pd.read_csv(run / "predictions.csv").depth_m.max() == 1.205
+    corejax.run(tmp_path / "s.csv", None, run, retrain=True)
+    assert "geoclr: 6 steps" in capsys.readouterr().err
+    with pytest.raises(CorejaxError, match="trained on other sections"):
+        corejax.ingest(sections_table(tmp_path / "other", {}), run)
+
+
+def test_a_half_written_finetuning_is_not_current(run, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(np, "savez", lambda *_, **__: 1 / 0)
+        corejax.finetune(run, steps=4, batch_size=8)
+    with pytest.raises(CorejaxError, match="lost its predictions"):
+        corejax.log(run)
+    assert corejax.classify(run)["model"] == "SVM"

@@ -19,6 +19,8 @@ from corejax.data.splits import Blocks, scorable
 from corejax.settings import ClassifySettings
 
 _MOST_FITTED_FOR_SCORE = 1500  # fewer than the final model's, which errs on the low side and keeps it quick
+_OUTCOMES_PER_BLOCK = 20  # its other patches are near copies, and add no certainty
+_UNSCORED_CONFIDENCE = 0.5
 _MOST_HOLES_SCORED = 12
 
 
@@ -29,6 +31,7 @@ class Classifier:
     projection: Projection
     model: Model
     calibration: np.ndarray  # slope and offset from a class's lead to the log odds of being right
+    ceilings: np.ndarray  # [classes]: the most confidence; low for a class that could not be scored
 
     def evidence(self, embeddings: np.ndarray, layout: Layout) -> Evidence:
         """What the model reads."""
@@ -37,7 +40,7 @@ class Classifier:
     def predict(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """Each patch's class, and the chance that it is right."""
         class_ids, leads = self.model.predict(evidence)
-        return class_ids, expit(np.polyval(self.calibration, leads))
+        return class_ids, np.minimum(expit(np.polyval(self.calibration, leads)), self.ceilings[class_ids])
 
     def save(self, path: Path) -> None:
         """Write plain arrays."""
@@ -48,7 +51,7 @@ class Classifier:
             for key, x in voter.arrays().items()
         }
         with replacing(path) as file:
-            np.savez(file, calibration=self.calibration, **self.projection._asdict(), **voters)
+            np.savez(file, calibration=self.calibration, ceilings=self.ceilings, **self.projection._asdict(), **voters)
 
     @classmethod
     def load(cls, path: Path) -> "Classifier":
@@ -59,13 +62,13 @@ class Classifier:
                 for name in Model._fields
             )
             model = Model(Voter.from_arrays(alone), Voter.from_arrays(in_context) if in_context else None)
-            return cls(Projection(saved["mean"], saved["matrix"]), model, saved["calibration"])
+            return cls(Projection(saved["mean"], saved["matrix"]), model, saved["calibration"], saved["ceilings"])
 
 
 def calibrate(leads: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Platt scaling. Two made-up outcomes at each end keep it sensible when there are few real ones."""
     x, y = np.append(leads, [0, 0, 5, 5]), np.append(right, [0, 1, 0, 1])
-    weights = np.append(weights * len(weights) / max(weights.sum(), 1e-9), [1, 1, 0.2, 1.8])
+    weights = np.append(weights, [1, 1, 0.2, 1.8])
     fitted = LogisticRegression(C=100).fit(x[:, None], y, weights)
     if fitted.coef_[0, 0] <= 0:
         return np.array([0, logit(np.average(y, weights=weights))])
@@ -85,7 +88,8 @@ def _held_out(
         if (scored := scorable(labels.class_ids, training, held_out)).any():
             model = fit_model(evidence, labels.subset(training), blocks, settings, _MOST_FITTED_FOR_SCORE)
             predicted[scored], leads[scored] = model.predict(evidence, labels.patch_ids[scored])
-    return labels.subset(predicted >= 0), predicted[predicted >= 0], leads[predicted >= 0]
+    scored = (predicted >= 0) & (len(np.unique(labels.class_ids[predicted >= 0])) > 1)  # one class alone says nothing
+    return labels.subset(scored), predicted[scored], leads[scored]
 
 
 def cross_validate(
@@ -99,9 +103,9 @@ def cross_validate(
     # Confidence speaks of all patches, so each class counts by its share of them and not of the labels.
     abundance = np.bincount(model.predict(evidence, evidence.sample)[0], minlength=len(labels.classes)) + 1
     weights = abundance[scored.class_ids] / np.bincount(scored.class_ids)[scored.class_ids]
-    return metrics | {"split": blocks.describe() | {"folds": len(folds)}}, calibrate(
-        leads, predicted == scored.class_ids, weights
-    )
+    outcomes = min(len(weights), _OUTCOMES_PER_BLOCK * len(np.unique(blocks.ids[scored.patch_ids])))
+    calibration = calibrate(leads, predicted == scored.class_ids, weights * outcomes / max(weights.sum(), 1e-9))
+    return metrics | {"split": blocks.describe() | {"folds": len(folds)}}, calibration
 
 
 def _hole_scores(
@@ -132,4 +136,5 @@ def fit_classifier(
     model = fit_model(evidence, labels, blocks, settings)
     metrics, calibration = cross_validate(evidence, labels, blocks, settings, model)
     metrics["holes"] = _hole_scores(evidence, labels, layout, blocks, settings)
-    return Classifier(projection, model, calibration), evidence, metrics
+    ceilings = np.where(np.isin(labels.classes, metrics["unscored"]), _UNSCORED_CONFIDENCE, 1.0)
+    return Classifier(projection, model, calibration, ceilings), evidence, metrics

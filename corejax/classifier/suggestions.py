@@ -10,7 +10,8 @@ from corejax.classifier.model import Model
 _POOL = 8000
 _MOST_COMPARED = 2000  # labelled patches
 _SPREAD = 0.5  # how unlike two patches count as, merely for lying far apart
-_SHORTLIST = 20  # candidates for each suggestion
+_COVERED = 1200  # patches that a round of suggestions is chosen from, and for
+_DOUBT = 0.15  # more made the classifier worse: its hardest patches are not typical of any class
 
 
 def _unlikeness(evidence: Evidence, ids: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -36,8 +37,8 @@ def suggest_patches(
 ) -> np.ndarray:
     """Up to `count` unlabelled patches, from all or from `among` some.
 
-    Without a model, they represent clusters. With one, they take turns at being the most doubtful and the most
-    unlike what is labelled, and each differs from those before it, in looks and in place.
+    Without a model, they represent clusters. With one, each is the patch that would bring a label nearest to the
+    most others, in looks and in place, with the doubtful ones counting more. Doubt alone would find freaks.
     """
     rng = np.random.default_rng([seed, len(labelled)])
     pool = np.sort(
@@ -47,14 +48,15 @@ def suggest_patches(
         return pool
     if model is None:
         return _representatives(evidence, pool, count, int(rng.integers(2**31)))
-    novelty = _unlikeness(evidence, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)
-    doubt, chosen = np.exp(-model.predict(evidence, pool)[1]), []
-    for turn in range(count):
-        worth = novelty * doubt if turn % 4 else novelty
-        shortlist = np.argpartition(-worth, min(_SHORTLIST, len(pool) - turn) - 1)[: min(_SHORTLIST, len(pool) - turn)]
-        chosen.append(shortlist[_unlikeness(evidence, pool[shortlist], pool[shortlist]).sum(1).argmin()])  # no freak
-        novelty = np.minimum(novelty, _unlikeness(evidence, pool, pool[chosen[-1:]])[:, 0])
-        novelty[chosen[-1]] = -1
+    pool = np.sort(rng.permutation(pool)[: max(_COVERED, 2 * count)])
+    nearest = _unlikeness(evidence, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)
+    doubt, apart = np.exp(-_DOUBT * model.predict(evidence, pool)[1]), _unlikeness(evidence, pool, pool)
+    chosen: list[int] = []
+    for _ in range(count):
+        gains = doubt @ np.maximum(nearest[:, None] - apart, 0)
+        gains[chosen] = -1
+        chosen.append(int(gains.argmax()))
+        nearest = np.minimum(nearest, apart[:, chosen[-1]])
     return pool[chosen]
 
 

@@ -1,6 +1,7 @@
 """An RBF SVM that scikit-learn fits, that is kept as arrays, and that predicts by matrix products."""
 
 import itertools
+import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -57,6 +58,7 @@ class Machines(NamedTuple):
     @classmethod
     def fit(cls, kernel: np.ndarray, class_ids: np.ndarray, c: float) -> tuple["Machines", np.ndarray]:
         """Fit to a kernel matrix [M, M] of at least two classes. Also returns which points are support vectors."""
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")  # few labels are the point
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             fitted = SVC(C=c, kernel="precomputed").fit(kernel, class_ids)
         count, duals = len(fitted.classes_), fitted.dual_coef_

@@ -81,7 +81,7 @@ def grid_across(image: Image.Image, section: Section, settings: IngestSettings) 
         if guide is None:
             say(f"{section.where}: no {settings.guide_colour} guide line found, so this scan is not rolled")
         else:
-            roll_mm = ((guide + 0.5) / px_per_mm - unrolled.GUIDE_FROM_LEFT_MM) % span_mm
+            roll_mm = (guide / px_per_mm - unrolled.GUIDE_FROM_LEFT_MM) % span_mm
     return left / px_per_mm, span_mm, max(1, round(span_mm / settings.patch_mm)), roll_mm
 
 
@@ -93,7 +93,7 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
     rows = math.floor(section.length_mm / settings.patch_mm + 1e-6)
     roll_px = round(roll_mm / span_mm * columns * px)
     source = {
-        "fingerprint": section.fingerprint, "hole": section.hole, "section": section.name,
+        "fingerprint": section.fingerprint, "places": section.places, "hole": section.hole, "section": section.name,
         "top_m": section.top_m, "bottom_m": section.bottom_m, "cylinder": section.geometry == "cylinder",
         "rows": rows, "columns": columns, "width_mm": section.width_mm,
         "left_mm": left_mm, "span_mm": span_mm, "roll_mm": roll_px / (columns * px) * span_mm,

@@ -8,10 +8,10 @@ _UNIT_WORDS = {
     "m": "m|mbsf|mcd|mblf|mbs|metres?|meters?",
     "cm": "cm|centimet(?:re|er)s?",
     "mm": "mm|millimet(?:re|er)s?",
-    "ft": "ft|feet|foot|fbsf",
+    "ft": "ft(?:kb|md|rt|df|bgs|bgl)?|feet|foot|fbsf",
     "in": "in|inch|inches",
 }
-_SCALE = r"(?:md|c?csf[ab]?|mbsf|mcd)?"
+_SCALE = r"(?:md|kb|rt|c?csf[ab]?|mbsf|mcd)?"
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Column:
 
 
 COLUMNS = {
-    "hole": Column(r"(?:hole|well|borehole|drillhole|bh|dh)(?:id|name|no)?"),
+    "hole": Column(r"(?:hole|well|wellbore|borehole|drillhole|bh|dh)(?:id|name|no|number|code)?|uwi"),
     "site": Column(r"site"),
     "core": Column(r"core(?:no|number)?"),
     "section": Column(r"(?:section|sect|sec)(?:id|name|no|number)?"),
@@ -39,6 +39,7 @@ COLUMNS = {
     "east": Column(r"x|east|easting", "m"),
     "north": Column(r"y|north|northing", "m"),
     "down": Column(r"z|depth", "m"),
+    "unit": Column(r"(?:depth)?(?:units?|uom)"),
     "geometry": Column(r"geometry"),
     "diameter": Column(r"(?:core)?diameter", "mm"),
     "up": Column(r"up"),
@@ -46,16 +47,24 @@ COLUMNS = {
 }
 
 
+def unit_named(text: str) -> str | None:
+    """The unit of length that a word such as `feet`, `(m)` or `'` names, if any."""
+    word = re.sub("['′’]", "ft", text.lower().strip("()[] ."))
+    return next((unit for unit, spellings in _UNIT_WORDS.items() if re.fullmatch(spellings, word)), None)
+
+
 def parse_heading(heading: str) -> tuple[str, str | None]:
     """A heading's bare name and its unit of length: `Top depth CSF-A (m)` -> ("topdepthcsfa", "m").
 
     The unit is None where none is given. Any other remark in brackets stays part of the name.
     """
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200]).lower())
-    for i in reversed(range(1, len(words))):
-        for unit, spellings in _UNIT_WORDS.items():
-            if re.fullmatch(spellings, words[i]):
-                return "".join(word for word in words[:i] + words[i + 1 :] if word != "in"), unit
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200]).lower()
+    spaced = re.sub(r"^([^'′’]*)['′’][)\]]?$", r"\1 ft", spaced)
+    spaced = re.sub(r"(top|from|start|bottom|base|to|end|depth|md)(ft|feet)$", r"\1 \2", spaced)
+    words = re.findall(r"[^\W_]+", spaced)
+    for i in reversed(range(len(words) if len(words) > 1 else 0)):
+        if unit := unit_named(words[i]):
+            return "".join(word for word in words[:i] + words[i + 1 :] if word != "in"), unit
     return "".join(words), None
 
 

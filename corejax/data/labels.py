@@ -1,5 +1,6 @@
 """The LABELS table, and which patches it labels."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -40,7 +41,7 @@ class Labels:
 
 def class_key(name: str) -> str:
     """Names with the same key are one class."""
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def unify_spellings(names: pd.Series) -> pd.Series:
@@ -56,6 +57,11 @@ def read_depth_rows(table: Table, columns: list[str], holes: list[str], hole: st
         plain = table.cells[table.place("hole")]
         rows["hole"] = plain.where(plain.isin(holes), rows.hole)
     elif hole or len(holes) == 1:
+        for place, cells in table.cells.items():
+            if (cells == (hole or holes[0])).any() and cells.nunique() > 1 and place not in map(table.place, columns):
+                raise CorejaxError(
+                    f'{table.path}: it seems to cover several holes; add --column "hole={table.headings[place]}"'
+                )
         rows = table.read(columns)
         rows.insert(0, "hole", hole or holes[0])
     else:
@@ -84,6 +90,8 @@ def read_label_rows(table: Table, holes: list[str] | None, hole: str | None = No
     else:
         is_points = table.has("depth") and not table.has("top", "bottom")
         rows = read_depth_rows(table, ["depth", "x", "label"] if is_points else ["top", "bottom", "label"], holes, hole)
+        if is_points and table.has("section"):
+            rows["section"] = table.cells[table.place("section")]
     rows["label"] = unify_spellings(rows.label)
     if (classes := rows.label.nunique()) > MAX_CLASSES:
         raise CorejaxError(
@@ -117,6 +125,13 @@ def paint_intervals(rows: pd.DataFrame, hole: np.ndarray, depth_m: np.ndarray) -
     ]
 
 
+def patches_under(points: pd.DataFrame, layout: CoreLayout) -> np.ndarray:
+    """`CoreLayout.patches_at`, for a table of points."""
+    return layout.patches_at(
+        *(points[name].to_numpy() for name in ("hole", "depth_m", "x_mm", "section") if name in points)
+    )
+
+
 def label_hits(rows: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarray, int]:
     """Pairs of row and patch, the winning ones last, and how many rows fall on core with no picture."""
     if isinstance(layout, SurveyLayout):
@@ -124,7 +139,7 @@ def label_hits(rows: pd.DataFrame, layout: Layout) -> tuple[np.ndarray, np.ndarr
         blank = (found < 0) & rows.image.isin(layout.images.image)
         return np.flatnonzero(found >= 0), found[found >= 0], int(blank.sum())
     if "depth_m" in rows:
-        found = layout.patches_at(rows.hole.to_numpy(), rows.depth_m.to_numpy(), rows.x_mm.to_numpy())
+        found = patches_under(rows, layout)
         return np.flatnonzero(found >= 0), found[found >= 0], int((found == -2).sum())
     painted = paint_intervals(rows, layout.table.hole.to_numpy(), layout.table.depth_m.to_numpy())
     empty = rows.iloc[[i for i, ids in painted if not len(ids)]]

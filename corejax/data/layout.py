@@ -89,8 +89,13 @@ class CoreLayout:
         """A tenth of the core's length, but at most 3 m."""
         return round(min(float((self.sections.bottom_m - self.sections.top_m).sum()) / 10, _LONGEST_BLOCK_M), 4)
 
-    def patches_at(self, hole: np.ndarray, depth_m: np.ndarray, x_mm: np.ndarray) -> np.ndarray:
-        """The patch under each point: its id, -1 off the core, or -2 where the core has no picture."""
+    def patches_at(
+        self, hole: np.ndarray, depth_m: np.ndarray, x_mm: np.ndarray, named: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The patch under each point: its id, -1 off the core, or -2 where the core has no picture.
+
+        Where sections overlap, a point is on the one that is `named` for it, or else on the first.
+        """
         found = np.full(len(hole), -1)
         starts = self.sections.patches.cumsum() - self.sections.patches
         order = np.argsort(depth_m)
@@ -98,7 +103,7 @@ class CoreLayout:
         for section, start in zip(self.sections.itertuples(), starts, strict=True):
             points = order[slice(*np.searchsorted(ordered_m, [section.top_m, section.bottom_m]))]
             inside = (hole[points] == section.hole) & (x_mm[points] >= 0) & (x_mm[points] <= section.width_mm + 0.1)
-            points = points[inside & (found[points] < 0)]
+            points = points[inside & ((found[points] < 0) | (named is not None and named[points] == section.section))]
             if not (len(points) and section.rows):
                 continue
             grid = np.full((section.rows, section.columns), -2)

@@ -26,6 +26,11 @@ class LocatedImage:
     file: ImageFile
 
     @property
+    def places(self) -> list[str]:
+        """Names its pixels, and then its row. One that shares either is this image, mended."""
+        return [self.file.fingerprint, fingerprint(self.name)]
+
+    @property
     def fingerprint(self) -> str:
         return fingerprint(self.name, self.position_m, self.file.fingerprint)
 
@@ -61,8 +66,12 @@ def cut_located_images(images: Sequence[LocatedImage], settings: IngestSettings)
         box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
         patches = resample(load_image(located.image), box, (settings.patch_px, settings.patch_px))[None]
         patches = patches[has_picture(patches), ..., :3]
-        source = {"fingerprint": located.fingerprint, "image": located.name}
-        source |= dict(zip(("x_m", "y_m", "z_m"), located.position_m, strict=True))  # type: ignore[arg-type]
+        source: dict[str, object] = {
+            "fingerprint": located.fingerprint,
+            "places": located.places,
+            "image": located.name,
+        }
+        source |= dict(zip(("x_m", "y_m", "z_m"), located.position_m, strict=True))
         return Cut(source, np.zeros((len(patches), 2), np.int32), np.ascontiguousarray(patches))
 
     return map_images(cut, images, max(math.prod(image.file.size) for image in images))

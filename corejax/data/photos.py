@@ -81,12 +81,12 @@ def _class_folders(folder: Path) -> list[tuple[Path, str, str]]:
     return found
 
 
-def _groups_listed_in(folder: Path) -> dict[Path, str]:
+def _groups_listed_in(folder: Path, columns: ColumnChoices) -> dict[Path, str]:
     """The groups in any table of images and groups that lies beside the class folders."""
     groups: dict[Path, str] = {}
     for path in sorted(folder.glob("[!.~]*.csv")) + sorted(folder.glob("[!.~]*.xlsx")):
         try:
-            table = read_table(path)
+            table = read_table(path, columns)
         except CorejaxError:
             continue  # some other table
         if table.has("image", "group"):
@@ -94,14 +94,16 @@ def _groups_listed_in(folder: Path) -> dict[Path, str]:
     return groups
 
 
-def _from_folders(folder: Path) -> pd.DataFrame:
-    listed, rows, empty = _groups_listed_in(folder), [], []
+def _from_folders(folder: Path, columns: ColumnChoices, by_subfolder: bool) -> pd.DataFrame:
+    listed, rows, empty = _groups_listed_in(folder, columns), [], []
+    if columns and not listed:
+        raise CorejaxError(f"{folder} has no table of images with these --column headings; correct them")
     for class_folder, label, split in _class_folders(folder):
         paths = list_images(class_folder)
         empty += [] if paths else [f"{class_folder}: this class has no images; add some, or remove the folder"]
         for path in paths:
             *sample, _ = path.relative_to(class_folder).parts
-            group = listed.get(path) or (sample[0] if sample else "")
+            group = listed.get(path) or (sample[0] if sample and by_subfolder else "")
             rows.append(
                 {
                     "image": path.relative_to(folder).as_posix(),
@@ -117,7 +119,19 @@ def _from_folders(folder: Path) -> pd.DataFrame:
         raise CorejaxError(
             f"{folder} has no class folders; put each class's images in a folder, or give a table of image,label"
         )
-    return pd.DataFrame(rows)
+    found = pd.DataFrame(rows)
+    subfolders = set(found.groupby("label").group.agg(frozenset))
+    if (
+        not listed
+        and found.label.nunique() > 1
+        and len(subfolders) == 1
+        and 2 <= len(names := sorted(*subfolders)) <= 4
+    ):
+        raise CorejaxError(
+            f"{folder}: every class has the folders {', '.join(names)}, which seem not to be slides;"
+            " name the slides with --group-pattern, or in a table of image,label,group"
+        )
+    return found
 
 
 def _group_in_name(name: str, pattern: str) -> str:
@@ -176,7 +190,9 @@ def find_photos(images: PathLike, group_pattern: str | None = None, columns: Col
     else:
         path = Path(images)
         path = next(iter(sorted(path.glob("HAM10000_metadata*"))), path) if path.is_dir() else path
-        rows = _from_folders(path) if path.is_dir() else _from_table(read_table(path, columns))
+        rows = (
+            _from_folders(path, columns, not group_pattern) if path.is_dir() else _from_table(read_table(path, columns))
+        )
         sources = list(rows.path)
     named = rows.image.map(lambda name: _group_in_name(name, group_pattern or _GROUP_IN_NAME))
     if group_pattern and (named == "").all():

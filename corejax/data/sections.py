@@ -54,6 +54,11 @@ class Section:
         return self.size_px[0] / self.px_per_mm
 
     @property
+    def places(self) -> list[str]:
+        """Names its pixels, and then its place in the hole. A row that shares either is this section, mended."""
+        return [fingerprint(self.file.fingerprint, self.crop), fingerprint(self.hole, self.name, self.top_m)]
+
+    @property
     def fingerprint(self) -> str:
         """Changes with anything that changes the section's patches or their description."""
         place = self.hole, self.name, self.top_m, self.bottom_m

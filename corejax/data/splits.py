@@ -46,9 +46,8 @@ class Blocks:
     def cut(cls, layout: Layout, block_m: float | None = None, offset: float = 0.0) -> "Blocks":
         """Blocks of `block_m`, or of the layout's default size, shifted by `offset` blocks."""
         block_m, sites = block_m or layout.default_block_m(), pd.DataFrame(layout.sites_m)
-        ids, site_ids = (
-            frame.groupby(list(frame)).ngroup().to_numpy() for frame in (np.floor(sites / block_m + offset), sites)
-        )
+        corners = np.floor(sites / block_m + offset)
+        ids, site_ids = (frame.groupby(list(frame)).ngroup().to_numpy() for frame in (corners, sites))
         context_m = min(_CONTEXT_PATCHES * layout.spacing_m, block_m / 4)
         buffer_m = round(max(block_m / 10, context_m, 1.5 * layout.spacing_m), 6)
         firsts = np.unique(site_ids, return_index=True)[1]

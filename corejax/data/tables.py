@@ -1,11 +1,7 @@
 """The one reader and the one writer of tables."""
 
-import csv
-import io
-import itertools
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from corejax.data.files import PathLike, write_text
-from corejax.data.headers import COLUMNS, METRES_PER, candidates, parse_heading
+from corejax.data.headers import COLUMNS, METRES_PER, candidates, parse_heading, unit_named
+from corejax.data.sheets import FORMULA, WORKBOOKS, clean, read_sheet
 from corejax.errors import CorejaxError, refuse
 
-MAX_BYTES = 200_000_000
-MAX_ROWS = 2_000_000
-_HEADER_WITHIN = 50  # rows
-_FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]*$))"  # text that a spreadsheet would run
 _NUMBER = {
     mark: re.compile(
         rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:\{mark}\d*)?(?:[eE][+-]?\d{{1,2}})?"
@@ -83,12 +76,23 @@ class Table:
             frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
         return frame.round(6)
 
-    def _scale(self, name: str, places: dict[str, int]) -> float:
+    def _scale(self, name: str, places: dict[str, int]) -> float | pd.Series:
+        """The unit is the heading's, or its partner's, or that in a column of units, or else our own."""
         if not (ours := COLUMNS[name].unit):
             return 1.0
         partner = places.get({"top": "bottom", "bottom": "top"}.get(name, name), places[name])
         unit = parse_heading(self.headings[places[name]])[1] or parse_heading(self.headings[partner])[1]
-        return METRES_PER[unit or ours] / METRES_PER[ours]
+        if unit or ours != "m" or not self.has("unit"):
+            return METRES_PER[unit or ours] / METRES_PER[ours]
+        units = self.cells[self.place("unit")].map(unit_named)  # may as well be geological units, which are no lengths
+        if units.notna().any():
+            refuse(
+                [
+                    f"{self.at(row)}: the unit is not m, cm, mm, ft or in; correct it"
+                    for row in units.index[units.isna()]
+                ]
+            )
+        return units.map(METRES_PER).astype(float).fillna(1.0)
 
     def numbers(self, places: Sequence[int]) -> pd.DataFrame:
         """These columns as numbers, all read with the one decimal mark that fits them. Blank cells are NaN."""
@@ -112,46 +116,15 @@ class Table:
 
 
 def _places(name: str, headings: list[str], chosen: Mapping[str, str]) -> list[int]:
-    if name in chosen:
-        return [i for i, heading in enumerate(headings) if heading.casefold() == _clean(chosen[name]).casefold()]
+    if name in chosen:  # a row of units may have been joined to the heading
+        form = re.compile(re.escape(clean(chosen[name])) + r"( \((?:m|cm|mm|ft|in)\))?", re.I)
+        found = [(i, match) for i, heading in enumerate(headings) if (match := form.fullmatch(heading))]
+        return [i for i, match in found if not match[1]] or [i for i, _ in found]
     return candidates(name, headings)
 
 
-def _clean(cell: object) -> str:
-    text = "" if cell is None else " ".join(str(cell).replace("\u200b", "").split())
-    return text[1:] if text.startswith("'") and re.match(_FORMULA, text) else text
-
-
-def _sheets(path: Path) -> Iterator[tuple[str, Iterable[Sequence[object]]]]:
-    """Each way to read the file as rows: a workbook's sheets, or the text split at each delimiter."""
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        import openpyxl
-
-        with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
-        for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True):
-            yield "", ([_shown(cell) for cell in row] for row in sheet.iter_rows())
-    else:
-        text = path.read_bytes().decode("utf-8-sig")
-        for delimiter in ",;\t|":
-            yield delimiter, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-
-
-def _shown(cell: object) -> object:
-    """A workbook cell's value. One formatted as a percentage holds a hundredth of what it shows."""
-    value, form = getattr(cell, "value", None), getattr(cell, "number_format", None) or ""
-    return f"{value * 100:.10g}%" if "%" in form and isinstance(value, int | float) else value
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise CorejaxError(
-            f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split the table"
-        )
-
-
 def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
-    """Read CSV (UTF-8; comma, semicolon or tab) or .xlsx. The header is the row with the most known headings.
+    """Read CSV (UTF-8; comma, semicolon or tab) or .xlsx.
 
     `columns` says which heading is meant, as in {"top": "Top Depth [m]"}.
     """
@@ -160,50 +133,31 @@ def read_table(path: PathLike, columns: ColumnChoices = None) -> Table:
         raise CorejaxError(f"--column {unknown[0]}: no such column; choose from {', '.join(COLUMNS)}")
     if not path.is_file():
         raise CorejaxError(f"{path}: no such file; check the path")
-    _check_size(path, path.stat().st_size)
-    try:
-        options = []
-        for delimiter, sheet in _sheets(path):
-            rows = enumerate(sheet, 1)
-            first = list(itertools.islice(rows, _HEADER_WITHIN))
-            for i, (_, cells) in enumerate(first):
-                row = [_clean(cell) for cell in cells]
-                known = {place for name in COLUMNS for place in _places(name, row[:500], chosen)}
-                options.append((len(known), delimiter, row, itertools.chain(first[i + 1 :], rows)))
-        if not any(option[0] for option in options):
-            raise CorejaxError(
-                f"{path}: no header row found; add one, such as hole,image,top_m,bottom_m, and save as CSV UTF-8"
-            )
-        _, delimiter, headings, below = max(options, key=lambda option: option[0])
-        body = {number: [_clean(cell) for cell in row] for number, row in itertools.islice(below, MAX_ROWS + 1)}
-    except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile, KeyError) as error:
-        raise CorejaxError(f"{path}: not UTF-8 text or an .xlsx workbook; save it as 'CSV UTF-8' ({error})") from None
-    return _table(path, headings, body, chosen, delimiter)
-
-
-def _table(
-    path: Path, headings: list[str], body: dict[int, list[str]], chosen: dict[str, str], delimiter: str
-) -> Table:
-    if len(body) > MAX_ROWS:
-        raise CorejaxError(f"{path}: more than {MAX_ROWS:,} rows, which is the limit; split the table")
-    width = len(headings)
-    body = {number: row for number, row in body.items() if any(row) and row != headings}
+    headings, body, delimiter = read_sheet(
+        path, lambda row: len({i for name in COLUMNS for i in _places(name, row, chosen)})
+    )
     if not body:
         raise CorejaxError(f"{path}: no rows below the header; add some")
+    width, mend = (
+        len(headings),
+        f"put quotes round text or numbers that hold {delimiter!r}" if delimiter else "head them",
+    )
     refuse(
         [
-            f"{path}, row {number}: more cells than the header has;"
-            f" put quotes round text or numbers that hold {delimiter!r}"
+            f"{path}, row {number}: more cells than the header has; {mend}"
             for number, row in body.items()
             if any(row[width:])
         ]
     )
     cells = pd.DataFrame([(row + [""] * width)[:width] for row in body.values()], index=list(body), dtype=str)
-    return Table(path, headings, cells, chosen, delimiter)
+    table = Table(path, headings, cells, chosen, delimiter)
+    for name in chosen:
+        table.place(name)
+    return table
 
 
 def _as_text(text: str) -> str:
-    return "'" + text if re.match(_FORMULA, text) else text
+    return "'" + text if FORMULA.match(text) else text
 
 
 def table_text(frame: pd.DataFrame) -> str:
@@ -217,6 +171,8 @@ def table_text(frame: pd.DataFrame) -> str:
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
     """Replace `path` with `table_text`."""
+    if path.suffix.lower() in WORKBOOKS:
+        raise CorejaxError(f"{path}: tables are written as CSV; end the name in .csv")
     write_text(path, table_text(frame))
 
 

@@ -12,6 +12,7 @@ from corejax.data.labels import class_key, paint_intervals, read_depth_rows
 from corejax.data.tables import Table
 from corejax.downhole.profiles import Profile
 from corejax.errors import CorejaxError, refuse
+from corejax.progress import say
 
 NOT_ROCK = "not rock"  # a group of this name is left out when shares are rescaled
 _WINDOWS_M = (1.0, 4.0)  # Grant et al. 2024, Table 4
@@ -80,12 +81,17 @@ def read_expert(
         percent = table.numbers(list(places.values()))
         outside = ((percent < 0) | (percent > 100)).any(axis=1)
         refuse([f"{table.at(row)}: a percentage is outside 0 to 100; correct it" for row in percent.index[outside]])
+        marked = any("%" in "".join([table.headings[place], *table.cells[place]]) for place in places.values())
+        if 0 < percent.max(axis=None) <= 1 and not marked:
+            raise CorejaxError(f"{table.path}: no value is over 1; multiply shares by 100, or put % in the headings")
         shares = pd.DataFrame({group: percent[place] / 100 for group, place in places.items()})
         return intervals, shares
     if table.has("label"):
         keys = table.read(["label"]).label.map(class_key)
         shares = pd.DataFrame({g: keys.isin([class_key(name) for name in [g, *names]]) for g, names in groups.items()})
         if shares.any(axis=None):
+            if others := sorted(set(keys[~shares.any(axis=1)])):
+                say(f"{table.path}: these labels are in no group, and count as none of any: {', '.join(others)}")
             return intervals, shares.loc[:, shares.any()].astype(float)
     raise CorejaxError(
         f"{table.path}: no column or label names any of {', '.join(groups)}; rename them, or use --group"

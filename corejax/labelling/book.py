@@ -7,14 +7,28 @@ import numpy as np
 import pandas as pd
 
 from corejax.data.files import file_fingerprint, read_json, write_json
-from corejax.data.labels import MAX_CLASSES, Labels, class_key, label_hits, read_label_rows, unify_spellings
+from corejax.data.labels import (
+    MAX_CLASSES,
+    Labels,
+    class_key,
+    label_hits,
+    patches_under,
+    read_label_rows,
+    unify_spellings,
+)
 from corejax.data.layout import CoreLayout
 from corejax.data.tables import read_table, write_table
 from corejax.errors import CorejaxError
 
 FILE = "labels.csv"
-_COLUMNS = ["hole", "depth_m", "x_mm", "label"]
+_COLUMNS = ["hole", "depth_m", "x_mm", "label", "section"]
+_MOST_PLACEHOLDERS = 200
 _LONGEST_NAME = 80
+
+
+def is_empty(path: Path) -> bool:
+    """Whether a book's file has no labels in it."""
+    return path.read_bytes().strip() == ",".join(_COLUMNS).encode()
 
 
 class LabelBook:
@@ -32,14 +46,21 @@ class LabelBook:
         return (
             self.layout.table.iloc[patch_ids]
             .assign(label=names, patch=patch_ids)[[*_COLUMNS, "patch"]]
-            .astype({"hole": str, "label": str})
+            .astype({"hole": str, "label": str, "section": str})
         )
 
     def _as_points(self, rows: pd.DataFrame) -> pd.DataFrame:
         if "depth_m" in rows:
-            return rows.assign(patch=self.layout.patches_at(*(rows[name].to_numpy() for name in _COLUMNS[:3])))
+            return rows.reindex(columns=_COLUMNS, fill_value="").assign(patch=patches_under(rows, self.layout))
         row_ids, patch_ids, _ = label_hits(rows, self.layout)
-        return self._points(patch_ids, rows.label.to_numpy()[row_ids]).drop_duplicates("patch", keep="last")
+        on_core = self._points(patch_ids, rows.label.to_numpy()[row_ids]).drop_duplicates("patch", keep="last")
+        # Where an interval has no core yet, points down the middle stand for it until that core is ingested.
+        counts = np.ceil((rows.bottom_m - rows.top_m) / self.layout.spacing_m).clip(0, _MOST_PLACEHOLDERS).astype(int)
+        spread = rows.assign(count=counts).loc[rows.index.repeat(counts)]
+        along = (spread.groupby(level=0).cumcount() + 0.5) / spread["count"]
+        depth_m = (spread.top_m + along * (spread.bottom_m - spread.top_m)).round(6)
+        middle = self._as_points(spread.assign(depth_m=depth_m, x_mm=round(self.layout.sections.width_mm.min() / 2, 1)))
+        return pd.concat([middle[middle.patch == -1], on_core])
 
     def _unified(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         names = unify_spellings(pd.Series([*self.classes, *rows.label], dtype=str))
@@ -61,12 +82,12 @@ class LabelBook:
         """Read the file again if something else has changed it, and say whether it had."""
         if (stamp := self._file_stamp()) in (self._stamp, None):
             return False
-        if self.path.read_bytes().strip() == ",".join(_COLUMNS).encode():
+        if is_empty(self.path):
             self._adopt(self.rows.iloc[:0])
         else:
             table = read_table(self.path)
             rows = read_label_rows(table, list(self.layout.sections.hole.unique()))
-            self._foreign = table.headings != _COLUMNS or len(rows) < len(table.cells)
+            self._foreign = table.headings not in (_COLUMNS, _COLUMNS[:-1]) or len(rows) < len(table.cells)
             self._adopt(self._as_points(rows))
         self._stamp = stamp
         return True

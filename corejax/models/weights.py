@@ -61,7 +61,7 @@ def imagenet_file(arch: str) -> Path:
 
 
 def _fitted(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A kernel cut down to its centre tap, or a centre tap ringed with zeros, where `shape` asks for it (see `Conv`)."""
+    """A kernel cut to its centre tap, or a centre tap ringed with zeros, where `shape` asks (see `Conv`)."""
     if weights.ndim == 4 and shape[0] == 1:
         return weights[len(weights) // 2, len(weights) // 2][None, None]
     if weights.ndim == 4 and len(weights) == 1:

@@ -104,7 +104,7 @@ def group_figure(profile: Profile, curves: dict[str, pd.DataFrame]) -> Figure:
                 axis.plot(100 * shares[group], (edges_m[:-1] + edges_m[1:]) / 2, label=label, **look)
         axis.set(title=_title(group, 22), xlim=(-2, 102), xlabel="%")
     entries = {line.get_label(): line for axis in axes for line in axis.lines}
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), 2 * len(groups)))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), len(groups) + 1))
     return figure
 
 

@@ -13,12 +13,13 @@ from corejax.downhole.groups import read_expert, resolve_groups
 from corejax.errors import CorejaxError
 from corejax.progress import say
 from corejax.settings import ClassifySettings, IngestSettings, LogSettings, PretrainSettings, Settings
-from corejax.workflows.classifying import classify, default_labels, load_labels
+from corejax.workflows.classifying import classify, load_labels
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.ingesting import ingest
 from corejax.workflows.logs import log
 from corejax.workflows.pretraining import pretrain
 from corejax.workflows.reporting import report
+from corejax.workflows.saved_labels import default_labels
 from corejax.workflows.starts import start_fingerprint
 
 _STAGES: list[type[Settings]] = [IngestSettings, PretrainSettings, ClassifySettings, LogSettings]
@@ -40,7 +41,10 @@ def _columns_in(table: PathLike | None, columns: ColumnChoices, tables: list[Pat
     """The choices that name one of this table's headings, or no heading of any table, which is then an error."""
 
     def holds(path: PathLike | None, name: str, heading: str) -> bool:
-        return bool(path and read_table(path, {name: heading}).has(name))
+        try:
+            return bool(path and read_table(path, {name: heading}))
+        except CorejaxError:
+            return False
 
     return {n: h for n, h in (columns or {}).items() if holds(table, n, h) or not any(holds(t, n, h) for t in tables)}
 
@@ -61,16 +65,16 @@ def run(
     """`ingest`, `pretrain`, `classify`, `log` and `report`, with their arguments. Returns the report's path.
 
     Every table is checked before the run folder changes, and stages that are up to date are skipped. With no
-    pretraining option, a run that has an encoder keeps it.
+    pretraining option, a run keeps its encoder, or else its last settings.
     """
     for_ingest, for_pretrain, for_classify, for_log = _by_stage(options)
     tables = [sections, labels, expert]
     in_sections, in_labels, in_expert = (_columns_in(table, columns, tables) for table in tables)
     with writing(out, create=True) as folder:
-        labels = labels or default_labels(folder)
+        table = labels or default_labels(folder)
 
         def check_tables(store: Store) -> None:
-            classes = load_labels(labels, store.layout, hole, in_labels)[1].classes
+            classes = load_labels(table, store.layout, hole, in_labels)[1].classes
             named = resolve_groups(groups, classes, bool(expert))
             if named and not isinstance(store.layout, CoreLayout):
                 raise CorejaxError(
@@ -80,8 +84,9 @@ def run(
                 read_expert(read_table(expert, in_expert), named, store.layout.sections, hole)
 
         store = ingest(sections, out, append=append, columns=in_sections, check=check_tables, **for_ingest)
-        if for_pretrain or retrain or not Run(out).stage("pretrain"):
-            pretrain(out, retrain=retrain, **for_pretrain)
+        current = Run(out).stage("pretrain")
+        if for_pretrain or retrain or not (current and folder.inside(current["folder"]).exists()):
+            pretrain(out, retrain=retrain, **for_pretrain or folder.recall("pretrain") or {})
         else:
             say("pretrain: keeping the run's encoder")
         classify(out, labels, hole=hole, columns=in_labels, **for_classify)

@@ -11,16 +11,15 @@ from corejax.data.files import PathLike, fingerprint, read_json
 from corejax.data.labels import Labels, match_labels, read_labels
 from corejax.data.layout import CoreLayout, Layout
 from corejax.data.tables import ColumnChoices, read_table, write_table
-from corejax.errors import CorejaxError
 from corejax.labelling.book import FILE
 from corejax.progress import say
 from corejax.settings import ClassifySettings
 from corejax.workflows.embedding import current_embeddings
-from corejax.workflows.folder import Run, writing
+from corejax.workflows.folder import writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
+from corejax.workflows.saved_labels import KEPT_LABELS, default_labels, mark_seen, page_labels
 
 MODEL = "classifier/model.npz"
-KEPT_LABELS = "classifier/labels.csv"
 _NOTES = {
     "off_core": "label rows cover no patch's centre",
     "on_no_picture": "label rows fall where there is no picture, and are skipped",
@@ -41,21 +40,6 @@ def load_labels(
     return rows, match_labels(rows, layout, path)
 
 
-def saved_labels(run: Run) -> Path | None:
-    """The labels made with `corejax label`, or else the run's copy of those it was last given."""
-    return next((path for path in (run.path / FILE, run.path / KEPT_LABELS) if path.exists()), None)
-
-
-def default_labels(run: Run) -> Path:
-    """`saved_labels`, which must exist."""
-    if (path := saved_labels(run)) is None:
-        raise CorejaxError(
-            f"{run.path} has no labels yet; give a table with --labels, or make some with `corejax label`"
-        )
-    say(f"labels: using {path}")
-    return path
-
-
 def classify(
     folder: PathLike,
     labels: PathLike | None = None,
@@ -69,7 +53,7 @@ def classify(
 
     Args:
         folder: a run that has been through `pretrain`.
-        labels: the LABELS table. By default, the run's `labels.csv`, or else the table it was last given.
+        labels: the LABELS table. By default, the newer of the run's `labels.csv` and the table it was last given.
         hole: the hole that the labels are in, if they have no such column.
         columns: which heading is meant, as in {"label": "Principal lithology"}.
         redo: classify even if nothing changed, in place of a fine-tuned result.
@@ -78,10 +62,14 @@ def classify(
     settings = ClassifySettings.build(**options)
     with writing(folder) as run:
         store, encoder = run.store(), run.require("pretrain")["key"]
+        on_page, page_file = page_labels(run), run.path / FILE
+        if labels and on_page and Path(labels).resolve() != page_file.resolve():
+            say(f"classify: using {labels} and not the labels made on the page, which are in {page_file}")
         rows, matched = load_labels(labels or default_labels(run), store.layout, hole, columns)
         record = {"settings": dataclasses.asdict(settings)}
         key = fingerprint(encoder, store.fingerprint, record, rows.to_csv(index=False))
-        if run.is_current("classify", key) and not redo:
+        if run.is_current("classify", key) and not redo and not run.was_interrupted("finetune"):
+            mark_seen(run, on_page)
             say(
                 "classify: up to date"
                 + ("; the fine-tuned result stands, unless you add --redo" if run.stage("finetune") else "")
@@ -96,6 +84,7 @@ def classify(
         predictions = Predictions(*classifier.predict(evidence), metrics)
         with run.redoing("classify", key, [*OUTPUTS, MODEL], **record):
             write_table(run.path / KEPT_LABELS, rows)
+            mark_seen(run, on_page)
             classifier.save(run.path / MODEL)
             predictions.save(run)
     say(f"classify: {summary(metrics)}")

@@ -21,10 +21,11 @@ from corejax.settings import RESNETS, ClassifySettings, FinetuneSettings
 from corejax.training import checkpoints, loop
 from corejax.training.supervised import predict_classes, train_on_classes, with_class_head
 from corejax.training.trained import Trained
-from corejax.workflows.classifying import KEPT_LABELS, load_labels
+from corejax.workflows.classifying import load_labels
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
+from corejax.workflows.saved_labels import KEPT_LABELS, check_labels_seen
 from corejax.workflows.starts import start_arch, start_fingerprint, starting_variables
 
 _FOLDS = 3  # one of them is held out
@@ -83,7 +84,9 @@ def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tupl
 
     training, scored, clear = _held_out_split(labels, blocks, classify.seed)
     held_out, predicted, svm_f1 = labels.subset(scored), np.empty(0, int), None
-    if scored.any():
+    if len(set(held_out.class_ids)) < 2:
+        held_out = labels.subset(scored & False)
+    else:
         say("finetune: training without the held-out blocks, for the score")
         model, pseudo_labels = trained("scoring", labels.subset(training), clear)
         batches = np.array_split(held_out.patch_ids, -(-len(held_out.patch_ids) // 20_000))
@@ -112,7 +115,10 @@ def finetune(folder: PathLike, **options: Any) -> dict[str, Any]:
     settings = FinetuneSettings.build(**options)
     hardware.prepare()
     with writing(folder) as run:
+        if run.recall("predicts"):
+            raise CorejaxError(f"{folder} holds predictions, not labels; fine-tune the run that was trained")
         init = resolved_init(settings, run.require("pretrain")["settings"]["arch"])
+        check_labels_seen(run)
         record = {"settings": dataclasses.asdict(settings)}
         start = init if init == "pretrained" else start_fingerprint(init)
         key = fingerprint(run.require("classify")["key"], record["settings"] | {"init": start})

@@ -60,6 +60,20 @@ class Run:
         record = self.stage(name)
         return bool(record and record["key"] == key and all(self.inside(file).exists() for file in record["outputs"]))
 
+    def was_interrupted(self, name: str) -> bool:
+        """Whether a stage began to write its outputs and did not finish."""
+        return name in self.manifest["outputs"] and not self.stage(name)
+
+    def remember(self, name: str, value: Any) -> None:
+        """Keep something, such as a stage's last settings, that outlives the stage's result."""
+        if self.recall(name) != value:
+            self.manifest.setdefault("remembered", {})[name] = value
+            self._save()
+
+    def recall(self, name: str) -> Any:
+        """What `remember` kept, or None."""
+        return self.manifest.get("remembered", {}).get(name)
+
     def invalidate(self, first: str) -> None:
         """Forget a stage and those after it, and delete their outputs, so that nothing stale passes as current."""
         for name in STAGES[STAGES.index(first) :]:

@@ -41,25 +41,36 @@ def _starting_store(
     run: Run, old: Store | None, settings: IngestSettings, listed: list[Any], survey: bool, append: bool
 ) -> Store:
     """The present store if it can simply grow, or else an empty one."""
-    if old and old.settings == settings and ("hole" not in old.sources[0]) == survey:
-        stale = {source["fingerprint"] for source in old.sources} - {source.fingerprint for source in listed}
-        if not stale:
-            return old
-        if append:
-            places = {_place(source) for source in old.sources if source["fingerprint"] in stale}
-            for source in listed:
-                if ((source.name,) if survey else (source.hole, source.name, source.top_m)) in places:
-                    raise CorejaxError(
-                        f"{source.image} is in {run.path} already, and differs; list everything and leave --append out"
-                    )
-            return old
-    if old and append:
+    if old is None:
+        return Store(run.path / "store", settings, [], 0)
+    unlisted = {source["fingerprint"] for source in old.sources} - {source.fingerprint for source in listed}
+    places = {place for source in old.sources if source["fingerprint"] in unlisted for place in source["places"]}
+    known = {source["fingerprint"] for source in old.sources}
+    changed = [source for source in listed if source.fingerprint not in known and places & set(source.places)]
+    same_cut = old.settings == settings and ("hole" not in old.sources[0]) == survey
+    if append and changed:
+        raise CorejaxError(
+            f"{changed[0].image} is in {run.path} already, and differs; list everything and leave --append out"
+        )
+    if append and not same_cut:
         raise CorejaxError(f"--append cannot change how {run.path} was ingested; leave the other options out")
-    return Store(run.path / "store", settings, [], old.generation + 1 if old else 0)
+    if same_cut and (append or not unlisted):
+        return old
+    if run.stage("pretrain") and unlisted == known and not changed and not run.recall("predicts"):
+        raise CorejaxError(
+            f"{run.path} was trained on other sections; add these with --append, or give --out a new folder"
+        )
+    return Store(run.path / "store", settings, [], old.generation + 1)
 
 
-def _place(source: dict[str, Any]) -> tuple[Any, ...]:
-    return (source["hole"], source["section"], source["top_m"]) if "hole" in source else (source["image"],)
+def _keeps_encoder(old: Store | None, new: Store) -> bool:
+    """Whether most of what the encoder may have seen is still there, whatever its depths now are."""
+    scans = {source["places"][0] for source in new.sources}
+    return bool(
+        old
+        and old.settings == new.settings
+        and 2 * sum(s["places"][0] in scans for s in old.sources) > len(old.sources)
+    )
 
 
 def ingest(
@@ -74,7 +85,7 @@ def ingest(
     """Cut the images of a SECTIONS table (or a table of located images) into the patch store of a run folder.
 
     If the run holds some of them already, only the new ones are cut, and the trained encoder stays. If any
-    was changed or removed, the store is rebuilt.
+    was changed or removed, the store is rebuilt; the encoder stays if most scans and the patch size do.
 
     Args:
         sections: the table.
@@ -118,7 +129,7 @@ def ingest(
         except CorejaxError:
             store.drop_uncommitted()
             raise
-        run.invalidate("classify" if store is old else "pretrain")
+        run.invalidate("classify" if _keeps_encoder(old, grown) else "pretrain")
         grown.commit()
     say(f"ingest: the run holds {len(grown):,} patches of {grown.patch_px} px")
     return grown

@@ -29,9 +29,10 @@ from corejax.labelling.learner import Learner, quick_model
 from corejax.labelling.server import Session, create_app
 from corejax.labelling.views import CoreViews
 from corejax.progress import say
-from corejax.workflows.classifying import holes_of, saved_labels
+from corejax.workflows.classifying import holes_of
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
+from corejax.workflows.saved_labels import mark_seen, page_labels, saved_labels
 
 
 def _opened(folder: PathLike) -> tuple[Run, Store, Evidence]:
@@ -62,10 +63,14 @@ def serving(
                 f"{folder} is being labelled already; use the address that the other command printed"
             ) from None
         book = LabelBook(run.path, layout)
-        if labels := labels or (None if book.path.exists() else saved_labels(run)):
+        carried_over = None if labels or book.path.exists() else saved_labels(run)
+        if labels := labels or carried_over:
             rows = read_label_rows(read_table(labels, columns), holes_of(layout), hole)
             match_labels(rows, layout, labels, least_classes=1)
             book.load(rows)
+        if carried_over:  # nothing new has been said yet
+            with writing(folder) as run:
+                mark_seen(run, page_labels(run))
         secret, session = (
             secrets.token_urlsafe(16),
             Session(book, Learner(evidence, Blocks.cut(layout)), CoreViews(layout, store.patches)),

@@ -9,6 +9,7 @@ from corejax.data.files import file_fingerprint, read_json, replacing, write_jso
 from corejax.data.tables import write_table
 from corejax.errors import CorejaxError
 from corejax.workflows.folder import Run
+from corejax.workflows.saved_labels import check_labels_seen
 
 _ARRAYS = "classifier/predictions.npz"
 OUTPUTS = ["predictions.csv", "metrics.json", _ARRAYS]
@@ -40,8 +41,8 @@ class Predictions:
     @classmethod
     def load(cls, run: Run) -> "Predictions":
         """The run's current predictions."""
-        run.require("classify")
-        if not all((run.path / name).exists() for name in OUTPUTS[1:]):
+        check_labels_seen(run)
+        if run.was_interrupted("finetune") or not all((run.path / name).exists() for name in OUTPUTS[1:]):
             raise CorejaxError(f"{run.path} has lost its predictions; run `corejax classify` on it again")
         with np.load(run.path / _ARRAYS) as arrays:
             return cls(arrays["class_ids"].astype(int), arrays["confidence"], read_json(run.path / "metrics.json"))
@@ -55,6 +56,6 @@ def predictions_key(run: Run) -> list[str]:
 def summary(metrics: dict[str, Any]) -> str:
     """The score, in a line."""
     if metrics["macro_f1"] is None:
-        return "no score: no class has labels in two separate blocks or groups"
+        return "no score: it takes two classes that each have labels in several blocks or groups"
     unscored = f"; could not score {', '.join(metrics['unscored'])}" if metrics["unscored"] else ""
     return f"macro F1 {metrics['macro_f1']:.3f}, holding out {metrics['split']['held_out']}{unscored}"

@@ -31,30 +31,35 @@ def pretrain(folder: PathLike, *, retrain: bool = False, **options: Any) -> Path
 
     Args:
         folder: a run that has been through `ingest`.
-        retrain: train anew if sections were added since the encoder was trained.
+        retrain: train anew if sections were added or mended since the encoder was trained.
         options: fields of `corejax.settings.PretrainSettings`.
     """
     settings = PretrainSettings.build(**options)
     hardware.prepare()
     with writing(folder) as run:
+        run.remember("predicts", None)  # from here on, it has its own training
         store, previous, start = run.store(), run.stage("pretrain"), start_fingerprint(settings.init)
         recipe = fingerprint(dataclasses.asdict(settings) | {"init": start})
         training = {"recipe": recipe, "store": store.fingerprint, "sources": len(store.sources)}
         training = training if retrain else _earlier_training(run, store, recipe) or training
         key = fingerprint(recipe, training["store"])
+        if previous and previous["recipe"] == recipe and not retrain and run.inside(previous["folder"]).exists():
+            key = previous["key"]  # some sections may have been mended since
         name = f"encoders/{settings.method}-{key}"
-        encoder, request = run.path / name, {"settings": dataclasses.asdict(settings)}
+        encoder, request = run.path / name, {"settings": dataclasses.asdict(settings), "recipe": recipe}
         if checkpoints.exists(encoder / "weights"):
             say("pretrain: up to date")
         else:
             seen = store.head(int(training["sources"]))  # type: ignore[call-overload]
             network = network_for(settings, store.patch_px)
             variables = starting_variables(network, settings.init, settings.seed)
+            run.remember("pretrain", request["settings"])
             write_json(encoder / "training.json", training | request)
             positions = seen.layout.positions(settings.depth_weight)
             trained = pretrain_network(network, variables, seen.patches, positions, settings, encoder / "checkpoints")
             trained.save(encoder / "weights")
         loop.discard(encoder / "checkpoints")
+        run.remember("pretrain", request["settings"])
         if not run.is_current("pretrain", key):
             with run.redoing("pretrain", key, [], folder=name, **request):
                 if previous:

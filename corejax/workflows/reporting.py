@@ -76,7 +76,12 @@ def report(folder: PathLike) -> Path:
     """Write `report.html`, one self-contained page, and return its path. Runs `log` first if that is still to do."""
     with writing(folder) as run:
         predictions = Predictions.load(run)
-        if isinstance(run.store().layout, CoreLayout) and not run.stage("log"):
+        logged = run.stage("log")
+        if isinstance(run.store().layout, CoreLayout) and not (logged and run.is_current("log", logged["key"])):
+            say(
+                "report: making the log with its defaults;"
+                " for groups or an expert, run `corejax log` and then this again"
+            )
             log(folder)
             run = Run(folder)
         key, page = fingerprint(predictions_key(run), run.stage("log")), run.path / "report.html"

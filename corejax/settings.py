@@ -120,7 +120,7 @@ class PretrainSettings(TrainingSettings):
     )
     init: str = option("imagenet", "starting weights: imagenet, random, a .safetensors file or a run folder")
     optimiser: str = option("sgd", "the optimiser", choices=OPTIMISERS)
-    learning_rate: float = option(0.03, "peak learning rate; sgd's is for a batch of 256 and scales with it", 1e-9)
+    learning_rate: float = option(0.01, "peak learning rate; sgd's is for a batch of 256 and scales with it", 1e-9)
     weight_decay: float = option(1e-4, "weight decay of the kernels", 0, 1)
     latent_size: int | None = option(None, "values in a linear embedding layer (default: the pooled stages)", 2, 4096)
     augmentation: str = option("gentle", "how views differ", choices=("none", "gentle", "simclr"))

@@ -53,6 +53,7 @@ ROWS = {
     "Classifier: C and gamma fixed": Row(classify={"svm_c": 3, "svm_gamma": 0.5}),
     "Classifier: with self-training": Row(self_training=True),
     "Features: last stage only": Row(embed=variants.last_stage),
+    "Features: with the last stage": Row(embed=variants.every_stage),
     "Features: mean over four flips": Row(embed=variants.over_flips),
     "Features: centred in each hole": Row(embed=functools.partial(variants.centred, by="hole")),
     "Features: centred in each section": Row(embed=functools.partial(variants.centred, by="section")),

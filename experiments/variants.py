@@ -35,9 +35,19 @@ def embeddings(study: Study, options: dict[str, Any]) -> np.ndarray:
     return corejax.embeddings(study.folder)
 
 
+def _stages(study: Study, options: dict[str, Any], stages: tuple[int, ...]) -> np.ndarray:
+    trained = Trained.load(corejax.pretrain(study.folder, **options) / "weights")
+    return inference.apply(trained.network.clone(stages=stages), trained.variables, study.store.patches, "embedding")
+
+
 def last_stage(study: Study, options: dict[str, Any]) -> np.ndarray:
     """ResNet-18's usual 512 features."""
-    return embeddings(study, options)[:, -512:]
+    return _stages(study, options, (4,))
+
+
+def every_stage(study: Study, options: dict[str, Any]) -> np.ndarray:
+    """The default's stages and the last one."""
+    return _stages(study, options, (0, 1, 2, 3, 4))
 
 
 def over_flips(study: Study, options: dict[str, Any]) -> np.ndarray:

@@ -14,7 +14,7 @@ Candidate = tuple[Kernel, float]  # and C
 _UNSEEN = -10.0  # the score of a class that a fold has no label of
 _STANDARD_ERRORS = 2  # a candidate must beat the first by this much: with few labels, most gains are luck
 _USUAL_SHARPNESS = 2.5
-_ROUNDS = 3  # of expectation-maximisation; run to the end, it starves the classes that are hard to tell apart
+_ROUNDS = 2  # of expectation-maximisation; run to the end, it starves the classes that are hard to tell apart
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from corejax.training.optimisers import Optimiser
 from corejax.training.trained import Trained
 
 _PROJECTION = (512, 128)
+_RESNET_STAGES = (0, 1, 2, 3)  # the last one learns to ignore what differs between neighbours, such as a vein
 _DINOV2_STAGES = (2, 5, 8, 12)  # the mean token of three blocks, and the class token
 _FEWEST_TOKENS = 4  # across a patch
 _CLUSTERED_SAMPLE = 20_000
@@ -31,7 +32,13 @@ def network_for(settings: PretrainSettings, patch_px: int) -> Network:
         tokens = max(round(patch_px / TOKEN_PX), _FEWEST_TOKENS)
         return Network("dinov2", settings.input_px or tokens * TOKEN_PX, stages=_DINOV2_STAGES)
     head = () if settings.method in AUTOENCODERS else _PROJECTION
-    return Network(settings.arch, settings.input_side(patch_px), settings.latent_size, head)
+    return Network(
+        settings.arch,
+        settings.input_side(patch_px),
+        settings.latent_size,
+        head,
+        stages=() if settings.latent_size else _RESNET_STAGES,
+    )
 
 
 def objective_for(settings: PretrainSettings, network: Network) -> Objective:

@@ -97,8 +97,16 @@ def _sweep(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 @style()
 def _accuracy_figure(runs: pd.DataFrame) -> Figure:
-    figure, starts = Figure((8, 3.2)), list(runs.start.unique())
-    for axis, column in zip(figure.subplots(1, 2, sharey=True), ["test", "test macro F1"], strict=True):
+    figure, starts = Figure((12, 3.4)), list(runs.start.unique())
+    *by_start, by_setting = figure.subplots(1, 3, sharey=True)
+    setting = runs.optimiser + " " + runs.rate + "\nbatch " + runs.batch.astype(str)
+    for (start, arch), rows in runs.groupby(["start", "arch"], sort=False):
+        colour, line = class_colours(len(starts))[starts.index(start)], "o-" if arch == RESNETS[0] else "s--"
+        means = rows.test.groupby(setting, sort=False).mean()
+        by_setting.plot(means.index, means, line, color=colour, label=f"{start}, {arch}")
+    by_setting.set(title="Test accuracy by setting", xmargin=0.25)
+    by_setting.legend(loc="lower center", ncols=2, fontsize=8)
+    for axis, column in zip(by_start, ["test", "test macro F1"], strict=True):
         for i, (arch, rows) in enumerate(runs.groupby("arch")):
             axis.plot(
                 rows.start.map(starts.index) + 0.2 * i - 0.1,
@@ -126,9 +134,8 @@ def _best_runs_figure(best: pd.DataFrame, out: Path) -> Figure:
         for axis, name in zip(axes, ["accuracy", "loss"], strict=False):
             axis.plot(history[name], color=dark, label="training")
             axis.plot(history[f"validation_{name}"], "--", color=light, label="validation")
-            axis.set(
-                title=f"{row.start}, {row.arch}: {name}", xlabel="Epoch", yscale="log" if name == "loss" else "linear"
-            )
+            axis.set(title=f"{row.start}, {row.arch}: {name}", xlabel="Epoch")
+        axes[1].set_ylim(0, 2.5 * history.loss.median())  # validation spikes would flatten the rest
         matrix = np.array(metrics["confusion_matrix"])
         axes[2].imshow(shares := matrix / matrix.sum(1, keepdims=True).clip(1), cmap="Purples", vmin=0, vmax=1)
         for (true, predicted), count in np.ndenumerate(matrix):

@@ -12,6 +12,7 @@ from corejax.classifier.metrics import score
 from corejax.classifier.model import fit_model, thinned
 from corejax.classifier.projection import Projection
 from corejax.classifier.svm import Kernel, Svm
+from corejax.classifier.tuning import abundance_offsets
 from corejax.data.labels import Labels, match_labels
 from corejax.data.splits import Blocks
 from corejax.settings import ClassifySettings
@@ -188,3 +189,10 @@ def test_two_lone_intervals_give_no_score_and_no_confidence(layout):
     labels = match_labels(intervals((0, 0.1, "a"), (0.7, 0.9, "b")), layout, "")
     classifier, evidence, metrics = fit_classifier(layout.positions()[:, :3], layout, labels, ClassifySettings())
     assert metrics["macro_f1"] is None and classifier.predict(evidence)[1].max() <= 0.5
+
+
+@pytest.mark.parametrize("spread", [0.05, 0.3, 3])
+def test_a_class_with_hardly_a_label_never_takes_over(spread):
+    logits = spread * (np.random.default_rng(0).standard_normal((3000, 3)) - [0, 0, 2])
+    corrected = logits + abundance_offsets(logits, np.array([0.6, 0.39, 0.01]))
+    assert np.mean(corrected.argmax(1) == 2) < 0.15

@@ -63,15 +63,14 @@ def abundance_offsets(logits: np.ndarray, label_shares: np.ndarray) -> np.ndarra
     """What to add to each class's logit so that it is predicted as often as it seems to occur.
 
     People label about as many patches of a rare class as of a common one, so a classifier finds the rare one too
-    often. The true shares are estimated from the logits [N, K] of a fair sample (Saerens et al. 2002,
-    doi:10.1162/089976602753284446).
+    often. The true shares are estimated from the logits [N, K] of a fair sample, by expectation-maximisation.
+    Labels that are far from even already reflect abundance, so they get less of the correction, or none.
     """
-    shares, floor = label_shares, 2 / len(logits)
+    shares, offsets = np.ones(len(label_shares)), np.zeros(len(label_shares))
     for _ in range(_ROUNDS):
-        shares = softmax(logits + np.log(shares / label_shares + 1e-9), axis=1).mean(0)
-    offsets = np.zeros(len(shares))
-    for _ in range(25):
-        predicted = np.bincount((logits + offsets).argmax(1), minlength=len(shares)) / len(logits)
-        offsets += 0.5 * np.log((shares + floor) / (predicted + floor))
-    limit = np.abs(np.log(shares / label_shares + 1e-9)).max()  # no further than the change of shares can explain
-    return np.clip(offsets - np.median(offsets), -limit, limit)
+        shares = softmax(logits + np.log(shares + 1e-9), axis=1).mean(0)
+    for class_id in list(np.argsort(-shares)) * 8:
+        behind = np.delete(logits + offsets, class_id, axis=1).max(1) - logits[:, class_id]
+        offsets[class_id] = np.quantile(behind, min(shares[class_id], 1))
+    evenness = np.exp(-label_shares @ np.log(label_shares)) / len(label_shares)
+    return (offsets - np.median(offsets)) * max(2 * evenness - 1, 0)

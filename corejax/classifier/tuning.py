@@ -14,6 +14,7 @@ Candidate = tuple[Kernel, float]  # and C
 _UNSEEN = -10.0  # the score of a class that a fold has no label of
 _STANDARD_ERRORS = 2  # a candidate must beat the first by this much: with few labels, most gains are luck
 _USUAL_SHARPNESS = 2.5
+_MOST_GROWTH = 2  # weak logits would otherwise hand every patch to the class with the fewest labels
 _ROUNDS = 2  # of expectation-maximisation; run to the end, it starves the classes that are hard to tell apart
 
 
@@ -64,13 +65,15 @@ def abundance_offsets(logits: np.ndarray, label_shares: np.ndarray) -> np.ndarra
 
     People label about as many patches of a rare class as of a common one, so a classifier finds the rare one too
     often. The true shares are estimated from the logits [N, K] of a fair sample, by expectation-maximisation.
-    Labels that are far from even already reflect abundance, so they get less of the correction, or none.
     """
-    shares, offsets = np.ones(len(label_shares)), np.zeros(len(label_shares))
+    shares, offsets = label_shares, np.zeros(len(label_shares))
+    predicted = np.bincount(logits.argmax(1), minlength=len(shares)) / len(logits)
+    most = _MOST_GROWTH * np.maximum(predicted, label_shares)
     for _ in range(_ROUNDS):
-        shares = softmax(logits + np.log(shares + 1e-9), axis=1).mean(0)
-    for class_id in list(np.argsort(-shares)) * 8:
+        shares = softmax(logits + np.log(shares / label_shares + 1e-9), axis=1).mean(0)
+        shares = np.minimum(shares, most)
+        shares += (1 - shares.sum()) * (most - shares) / (most - shares).sum()
+    for class_id in list(np.argsort(-shares)) * 8:  # exact for one class at a time, so it cannot overshoot
         behind = np.delete(logits + offsets, class_id, axis=1).max(1) - logits[:, class_id]
         offsets[class_id] = np.quantile(behind, min(shares[class_id], 1))
-    evenness = np.exp(-label_shares @ np.log(label_shares)) / len(label_shares)
-    return (offsets - np.median(offsets)) * max(2 * evenness - 1, 0)
+    return offsets - np.median(offsets)

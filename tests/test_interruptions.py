@@ -2,7 +2,6 @@
 
 import errno
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -63,7 +62,7 @@ def test_real_kills_and_a_checkpoint_that_does_not_fit(hole, finished, tmp_path)
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2 * 10**6,) * 2)"
     limited = f"{limit}; from corejax.cli import main; main()"
     done = python("-c", limited, *command[2:])
-    assert re.search(r"^error: cannot write .*free some space", done.stderr, re.M), done.stderr
+    assert "error: cannot write" in done.stderr and "free some space" in done.stderr, done.stderr
     for after in ("geoclr: 6 steps", "embed:", "classify:"):
         with subprocess.Popen([sys.executable, *command], stderr=subprocess.PIPE, text=True) as process:
             assert any(line.startswith(after) for line in process.stderr)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from corejax.reporting.figures import style
 from experiments import core_study
 from experiments.core_study import METHODS, SUPERVISED, Study
-from experiments.results import mean_and_sd, save_figure, write_markdown
+from experiments.results import mean_and_sd, plot_over_draws, save_figure, write_markdown
 
 _LOOKS = {
     "AE": ("#EE7733", "--"),
@@ -28,18 +28,7 @@ def _figure(f1: pd.DataFrame) -> Figure:
     figure = Figure((6.5, 3.8))
     axis = figure.subplots()
     for method, (colour, line) in _LOOKS.items():
-        by_count = f1[method].groupby("per_class")
-        axis.errorbar(
-            by_count.mean().index,
-            by_count.mean(),
-            by_count.std(),
-            color=colour,
-            linestyle=line,
-            marker="o",
-            markersize=3,
-            capsize=2,
-            label=method,
-        )
+        plot_over_draws(axis, f1[method], "per_class", colour, line)
     counts = f1.index.unique("per_class")
     axis.set(xscale="log", xlabel="Labels per class", ylabel="Macro F1 on held-out blocks", ylim=(0, 1))
     axis.set_xticks(counts, counts)

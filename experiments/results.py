@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from corejax.data.files import fingerprint, read_json, write_json, write_text
@@ -43,6 +44,12 @@ def write_markdown(path: Path, tables: dict[str, pd.DataFrame]) -> None:
         ]
     write_text(path, "\n".join(lines))
     print("\n".join(lines))
+
+
+def plot_over_draws(axis: Axes, scores: pd.Series, along: str, colour: str, line: str) -> None:
+    """The mean and SD of a named series at each value of one level of its index."""
+    mean, sd = scores.groupby(along).mean(), scores.groupby(along).std()
+    axis.errorbar(mean.index, mean, sd, color=colour, linestyle=line, marker="o", ms=3, capsize=2, label=scores.name)
 
 
 def save_figure(figure: Figure, path: Path) -> None:

@@ -20,7 +20,7 @@ from corejax.labelling.learner import quick_model
 from corejax.reporting.figures import style
 from experiments import core_study, variants
 from experiments.core_study import Study
-from experiments.results import mean_and_sd, remembered, save_figure, write_markdown
+from experiments.results import mean_and_sd, plot_over_draws, remembered, save_figure, write_markdown
 
 _ROUND = 15  # labels between two fits
 _REPORTED = [30, 60, 105, 150, 210, 300]
@@ -48,18 +48,7 @@ def _figure(f1: pd.DataFrame) -> Figure:
     figure = Figure((5.5, 3.4))
     axis = figure.subplots()
     for name, colour, line in [("Suggested", "#332288", "-"), ("Random", "#CC6677", "--")]:
-        by_count = f1[name].groupby("labels")
-        axis.errorbar(
-            _REPORTED,
-            by_count.mean(),
-            by_count.std(),
-            color=colour,
-            linestyle=line,
-            marker="o",
-            markersize=3,
-            capsize=2,
-            label=name,
-        )
+        plot_over_draws(axis, f1[name], "labels", colour, line)
     axis.set(xlabel="Labels", ylabel="Macro F1 on held-out blocks", ylim=(0, 1), xlim=(0, None))
     axis.legend(loc="lower right")
     return figure

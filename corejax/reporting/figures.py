@@ -62,7 +62,7 @@ def _title(text: str, width: int) -> str:
 def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> str:
     """The doubtful intervals, the largest class, all classes stacked, and a track for each class."""
     edges_m, shares = _coarse(profile, profile.shares)
-    figure, (check, *axes) = _tracks(profile, [0.3, 0.6, 2.4] + [1] * len(colours), max(11.5, 0.75 * len(colours) + 2))
+    figure, (check, *axes) = _tracks(profile, [0.6, 0.9, 2.4] + [1] * len(colours), max(11.5, 0.75 * len(colours) + 2))
     check.vlines([0] * len(doubtful), doubtful.top_m, doubtful.bottom_m, color="#444444", linewidth=9)
     check.set(title="Check", xticks=[])
     values = shares.fillna(0).to_numpy()

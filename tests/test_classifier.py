@@ -46,7 +46,7 @@ def test_scores_are_scikit_learns():
     metrics = score(true, predicted, np.arange(200) // 10, ["a", "b", "c", "d"])
     assert metrics["macro_f1"] == pytest.approx(f1_score(true, predicted, average="macro"))
     assert list(metrics["per_class"]["b"].values()) == pytest.approx(
-        [x[1] for x in precision_recall_fscore_support(true, predicted)]
+        [x[1] for x in precision_recall_fscore_support(true, predicted, average=None)]
     )
     low, high = metrics["macro_f1_90_percent_interval"]
     assert low < metrics["macro_f1"] < high and metrics["unscored"] == ["d"]

@@ -69,7 +69,7 @@ def calibrate(leads: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.n
     """Platt scaling. Two made-up outcomes at each end keep it sensible when there are few real ones."""
     x, y = np.append(leads, [0, 0, 5, 5]), np.append(right, [0, 1, 0, 1])
     weights = np.append(weights, [1, 1, 0.2, 1.8])
-    fitted = LogisticRegression(C=100).fit(x[:, None], y, weights)
+    fitted = LogisticRegression().fit(x[:, None], y, 100 * weights)  # heavy weights leave hardly any penalty
     if fitted.coef_[0, 0] <= 0:
         return np.array([0, logit(np.average(y, weights=weights))])
     return np.array([fitted.coef_[0, 0], fitted.intercept_[0]])

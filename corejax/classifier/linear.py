@@ -17,12 +17,12 @@ def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tup
     """
     projection = Projection.fit(features, _COMPONENTS)
     weights = np.bincount(class_ids)[class_ids] ** -_BALANCE
-    fitted = LogisticRegression(C=_PENALTY_C, max_iter=500)
-    fitted.fit(projection.apply(features), class_ids, weights / weights.mean())
+    fitted = LogisticRegression(max_iter=500)  # C goes into the weights, as scikit-learn 1.10 renames it
+    fitted.fit(projection.apply(features), class_ids, _PENALTY_C * weights / weights.mean())
     kernel, bias = np.zeros((features.shape[1], classes), np.float32), np.full(classes, -1e4, np.float32)
     slopes, offsets = fitted.coef_, fitted.intercept_
     if len(slopes) == 1:  # two classes share one set of weights
-        slopes, offsets = np.vstack([0 * slopes, slopes]), np.append(0, offsets)
+        slopes, offsets = np.vstack([0 * slopes, slopes]), np.pad(offsets, (1, 0))
     kernel[:, fitted.classes_] = projection.matrix @ slopes.T
     bias[fitted.classes_] = offsets - projection.mean @ kernel[:, fitted.classes_]
     return kernel, bias

@@ -14,13 +14,12 @@ from corejax import cli, hardware
 from corejax.classifier.evidence import Evidence
 from corejax.classifier.metrics import score
 from corejax.classifier.model import fit_model
-from corejax.classifier.projection import Projection
 from corejax.data.files import file_fingerprint
 from corejax.data.generated import GABBROS, LINEAR, NOISE
 from corejax.data.labels import Labels, class_key, match_labels
 from corejax.data.splits import Blocks, assign_folds
 from corejax.settings import ClassifySettings, FinetuneSettings, IngestSettings, PretrainSettings
-from corejax.training.supervised import predict_classes, train_on_classes
+from corejax.training.supervised import classes_of, train_on_classes
 from corejax.workflows.classifying import load_labels
 from corejax.workflows.finetuning import starting_point
 from corejax.workflows.folder import Run
@@ -124,7 +123,7 @@ class Study:
 
     def evidence_of(self, embeddings: np.ndarray) -> Evidence:
         """What the classifier reads of these embeddings."""
-        return Evidence.gather(Projection.fit(embeddings).apply(embeddings), self.store.layout)
+        return Evidence.of_embeddings(embeddings, self.store.layout)
 
     def split(self, draw: int) -> tuple[np.ndarray, Labels]:
         """Hold out every other block, at a random offset: a mask of the patches clear of them, and their labels."""
@@ -169,12 +168,7 @@ class Study:
         settings = self._training(method, draw)
         start = starting_point(Run(self.folder), record, len(known.classes), settings)
         trained = train_on_classes(*start, self.store.patches, *targets, settings, folder)
-        return np.concatenate(
-            [
-                predict_classes(trained, self.store.patches[ids])[0]
-                for ids in np.array_split(wanted, -(-len(wanted) // 20_000))
-            ]
-        )
+        return classes_of(trained, self.store.patches, wanted)
 
     def result_key(self, method: str, per_class: int, draw: int, finetune: bool) -> list[Any]:
         """Everything that a result depends on."""

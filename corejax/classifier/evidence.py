@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from corejax.classifier.projection import Projection
 from corejax.data.layout import CoreLayout, Layout
 from corejax.data.neighbours import Neighbours
 
@@ -75,6 +76,11 @@ class Evidence:
             sample,
             stacked,
         )
+
+    @classmethod
+    def of_embeddings(cls, embeddings: np.ndarray, layout: Layout) -> "Evidence":
+        """`gather`, through a projection fitted to these embeddings and not kept."""
+        return cls.gather(Projection.fit(embeddings).apply(embeddings), layout)
 
     def take(self, ids: np.ndarray | slice) -> Points:
         """The evidence of some patches."""

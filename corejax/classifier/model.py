@@ -140,8 +140,9 @@ def _fit_voter(
     )
 
 
-def _bedded_classes(evidence: Evidence, alone: Voter, classes: np.ndarray) -> np.ndarray:
+def _bedded_classes(evidence: Evidence, alone: Voter) -> np.ndarray:
     """The classes that tend to go on downhole. In a survey, all."""
+    classes = alone.svm.machines.class_ids
     if evidence.places_m.shape[1] == 3:
         return classes
     if not len(evidence.stacked):
@@ -158,7 +159,7 @@ def fit_model(
     labels = thinned(labels, most, settings.seed)
     pairs = dict.fromkeys((settings.svm_gamma or gamma, settings.svm_c or c) for gamma, c in _GAMMA_AND_C)
     alone = _fit_voter(evidence, labels, blocks, [(Kernel(gamma), c) for gamma, c in pairs], settings, evidence.sample)
-    if not settings.context or len(bedded := _bedded_classes(evidence, alone, alone.svm.machines.class_ids)) < 2:
+    if not settings.context or len(bedded := _bedded_classes(evidence, alone)) < 2:
         return Model(alone, None)
     candidates = [
         (Kernel(alone.svm.kernel.gamma, *weights, evidence.reach_m), alone.c) for weights in _CONTEXT_AND_PLACE

@@ -16,6 +16,8 @@ from corejax.training.objectives import Classification
 from corejax.training.optimisers import Optimiser
 from corejax.training.trained import Trained
 
+_GATHERED = 20_000
+
 
 def with_class_head(encoder: Trained, classes: int, settings: FinetuneSettings) -> tuple[Network, Variables]:
     """A pretrained ResNet, with a fresh linear layer in place of its projection head."""
@@ -57,3 +59,9 @@ def predict_classes(trained: Trained, patches: np.ndarray) -> tuple[np.ndarray, 
     """Each patch's class, and the network's probability of it."""
     chances = softmax(inference.apply(trained.network, trained.variables, patches, "head", "predict"), axis=1)
     return chances.argmax(1), chances.max(1)
+
+
+def classes_of(trained: Trained, patches: np.ndarray, patch_ids: np.ndarray) -> np.ndarray:
+    """The classes of some patches, which are read from the store a bounded number at a time."""
+    parts = np.array_split(patch_ids, -(-len(patch_ids) // _GATHERED))
+    return np.concatenate([predict_classes(trained, patches[ids])[0] for ids in parts])

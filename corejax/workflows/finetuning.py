@@ -10,7 +10,6 @@ from corejax import hardware
 from corejax.classifier.evidence import Evidence
 from corejax.classifier.metrics import macro_f1, score
 from corejax.classifier.model import fit_model
-from corejax.classifier.projection import Projection
 from corejax.data.files import PathLike, fingerprint, read_json
 from corejax.data.labels import Labels
 from corejax.data.splits import Blocks, scorable
@@ -19,7 +18,7 @@ from corejax.models.network import Network, Variables
 from corejax.progress import say
 from corejax.settings import RESNETS, ClassifySettings, FinetuneSettings
 from corejax.training import checkpoints, loop
-from corejax.training.supervised import predict_classes, train_on_classes, with_class_head
+from corejax.training.supervised import classes_of, predict_classes, train_on_classes, with_class_head
 from corejax.training.trained import Trained
 from corejax.workflows.classifying import load_labels
 from corejax.workflows.embedding import current_embeddings
@@ -64,11 +63,8 @@ def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tupl
     """Train once without the held-out blocks, for the score, and once more with everything."""
     store, classify = run.store(), ClassifySettings(**run.require("classify")["settings"])
     labels, blocks = load_labels(run.path / KEPT_LABELS, store.layout)[1], Blocks.cut(store.layout, classify.block_m)
-    start, embeddings = (
-        starting_point(run, run.require("pretrain"), len(labels.classes), settings),
-        current_embeddings(run),
-    )
-    evidence = Evidence.gather(Projection.fit(embeddings).apply(embeddings), store.layout)
+    start = starting_point(run, run.require("pretrain"), len(labels.classes), settings)
+    evidence = Evidence.of_embeddings(current_embeddings(run), store.layout)
 
     def trained(name: str, known: Labels, patch_ids: np.ndarray) -> tuple[Trained, np.ndarray]:
         pseudo_labels = fit_model(evidence, known, blocks, classify).predict(evidence)[0]
@@ -89,8 +85,7 @@ def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tupl
     else:
         say("finetune: training without the held-out blocks, for the score")
         model, pseudo_labels = trained("scoring", labels.subset(training), clear)
-        batches = np.array_split(held_out.patch_ids, -(-len(held_out.patch_ids) // 20_000))
-        predicted = np.concatenate([predict_classes(model, store.patches[ids])[0] for ids in batches])
+        predicted = classes_of(model, store.patches, held_out.patch_ids)
         svm_f1 = macro_f1(held_out.class_ids, pseudo_labels[held_out.patch_ids])
     metrics = score(held_out.class_ids, predicted, blocks.ids[held_out.patch_ids], labels.classes) | {
         "model": "ResNet trained on the labels" if settings.supervised else "ResNet fine-tuned on the SVM's classes",

@@ -43,9 +43,9 @@ def _starting_store(
     """The present store if it can simply grow, or else an empty one."""
     if old is None:
         return Store(run.path / "store", settings, [], 0)
-    unlisted = {source["fingerprint"] for source in old.sources} - {source.fingerprint for source in listed}
-    places = {place for source in old.sources if source["fingerprint"] in unlisted for place in source["places"]}
     known = {source["fingerprint"] for source in old.sources}
+    unlisted = known - {source.fingerprint for source in listed}
+    places = {place for source in old.sources if source["fingerprint"] in unlisted for place in source["places"]}
     changed = [source for source in listed if source.fingerprint not in known and places & set(source.places)]
     same_cut = old.settings == settings and ("hole" not in old.sources[0]) == survey
     if append and changed:

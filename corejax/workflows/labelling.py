@@ -15,11 +15,10 @@ import pandas as pd
 from werkzeug.serving import make_server
 
 from corejax.classifier.evidence import Evidence
-from corejax.classifier.projection import Projection
 from corejax.classifier.suggestions import similar_patches, suggest_patches
 from corejax.data.files import PathLike
-from corejax.data.labels import match_labels, read_label_rows
-from corejax.data.layout import CoreLayout
+from corejax.data.labels import Labels, match_labels, read_label_rows
+from corejax.data.layout import CoreLayout, Layout
 from corejax.data.splits import Blocks
 from corejax.data.store import Store
 from corejax.data.tables import ColumnChoices, read_table, write_table
@@ -37,8 +36,16 @@ from corejax.workflows.saved_labels import mark_seen, page_labels, saved_labels
 
 def _opened(folder: PathLike) -> tuple[Run, Store, Evidence]:
     with writing(folder) as run:
-        embeddings, store = current_embeddings(run), run.store()
-        return run, store, Evidence.gather(Projection.fit(embeddings).apply(embeddings), store.layout)
+        store = run.store()
+        return run, store, Evidence.of_embeddings(current_embeddings(run), store.layout)
+
+
+def _labels_so_far(
+    path: PathLike, layout: Layout, hole: str | None, columns: ColumnChoices
+) -> tuple[pd.DataFrame, Labels]:
+    """Like `load_labels`, but one class is enough."""
+    rows = read_label_rows(read_table(path, columns), holes_of(layout), hole)
+    return rows, match_labels(rows, layout, path, least_classes=1)
 
 
 @contextlib.contextmanager
@@ -65,9 +72,7 @@ def serving(
         book = LabelBook(run.path, layout)
         carried_over = None if labels or book.path.exists() else saved_labels(run)
         if labels := labels or carried_over:
-            rows = read_label_rows(read_table(labels, columns), holes_of(layout), hole)
-            match_labels(rows, layout, labels, least_classes=1)
-            book.load(rows)
+            book.load(_labels_so_far(labels, layout, hole, columns)[0])
         if carried_over:  # nothing new has been said yet
             with writing(folder) as run:
                 mark_seen(run, page_labels(run))
@@ -141,12 +146,7 @@ def suggest(
         )
     known, model = None, None
     if labels := labels or saved_labels(run):
-        known = match_labels(
-            read_label_rows(read_table(labels, columns), holes_of(store.layout), hole),
-            store.layout,
-            labels,
-            least_classes=1,
-        )
+        known = _labels_so_far(labels, store.layout, hole, columns)[1]
         model = quick_model(evidence, known, Blocks.cut(store.layout))
     labelled = known.patch_ids if known else np.empty(0, int)
     ids = (

@@ -1,12 +1,45 @@
 """The location-guided autoencoder's affinity loss."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.losses.pairwise import gather, map_rows, squared_distances, total
+from corejax.losses.pairwise import gather, matmul, over_pairs, squared_distances, with_gradient
+
+_LEAST_LOG = -50.0  # smaller affinities change nothing, and their products are slow to underflow
+
+
+def _divergence(
+    latents: jax.Array, positions: jax.Array, d_max: jax.Array, *, kernel: str, axis_name: str | None
+) -> tuple[jax.Array, jax.Array]:
+    """The loss and its gradient, which is t-SNE's: 4 times the sum over j of (p - q)(h_i - h_j) / (1 + d^2)."""
+
+    def apart(rows: Any, columns: Any) -> jax.Array:
+        return sum((row[:, None] - column) ** 2 for row, column in zip(rows, columns, strict=True))
+
+    def closeness(rows: Any, columns: Any, counts: jax.Array) -> Any:
+        return (jnp.where(counts, -apart(rows, columns), -jnp.inf).max(),) * 2
+
+    def sums(rows: Any, columns: Any, counts: jax.Array) -> Any:
+        if kernel == "gaussian":
+            p = jnp.exp(jnp.maximum((nearest - apart(rows[1], columns[1])) * (0.5 / d_max**2), _LEAST_LOG))
+        else:
+            p = 1 / (1 + jnp.minimum(apart(rows[1], columns[1]), d_max**2))
+        p, q = jnp.where(counts, p, 0), jnp.where(counts, 1 / (1 + squared_distances(rows[0], columns[0])), 0)
+        totals = [x.sum(1).sum() for x in (p, q, p * jnp.log((p + 1e-35) / (q + 1e-35)))]
+        weights = p * q, q * q
+        return (totals, [matmul(x, columns[2]) for x in weights]), (totals, [matmul(x.T, rows[2]) for x in weights])
+
+    coordinates = list(lax.stop_gradient(positions).T)
+    if kernel == "gaussian":  # relative to the nearest pair: in a sparse batch, every affinity would underflow
+        nearest = -over_pairs(closeness, coordinates, axis_name, maximum=True)
+    with_ones = jnp.column_stack([latents, jnp.ones(len(latents))])  # so that one product also sums the weights
+    (p, q, log_ratio), (attraction, repulsion) = over_pairs(sums, (latents, coordinates, with_ones), axis_name)
+    pull = 4 * (attraction / p - repulsion / q)
+    return log_ratio / p + jnp.log(q / p), pull[:, -1:] * latents - pull[:, :-1]
 
 
 @functools.partial(jax.jit, static_argnames=("kernel", "axis_name"))
@@ -27,29 +60,14 @@ def affinity_kl(
             the loss of the whole batch.
 
     Returns:
-        A float32 scalar.
+        A float32 scalar. Only `latents` has a gradient.
     """
     if kernel not in ("student", "gaussian"):
         raise ValueError(f"kernel must be 'student' or 'gaussian', not {kernel!r}")
     if latents.ndim != 2 or positions.ndim != 2 or len(latents) != len(positions):
         raise ValueError(f"latents and positions must be [N, D] and [N, K], not {latents.shape} and {positions.shape}")
     latents, positions = latents.astype(jnp.float32), lax.stop_gradient(positions).astype(jnp.float32)
-    all_latents, all_positions = gather(latents, axis_name), gather(positions, axis_name)
-    if len(all_latents) < 2:
+    if len(everyone := gather(latents, axis_name)) < 2:
         return jnp.zeros(())
-    centre = lax.stop_gradient(all_latents.mean(0))
-    all_latents -= centre
-
-    def row_sums(rows: tuple[jax.Array, jax.Array], is_self: jax.Array) -> tuple[jax.Array, ...]:
-        apart = sum((rows[1][:, k, None] - all_positions[:, k]) ** 2 for k in range(positions.shape[1]))
-        log_p = -jnp.log1p(jnp.minimum(apart, d_max**2)) if kernel == "student" else -apart / (2 * d_max**2)
-        peak = jnp.where(is_self, -jnp.inf, log_p).max(1)  # in a sparse batch, every affinity would underflow
-        log_p = jnp.where(is_self, 0, log_p - peak[:, None])
-        p, inverse_q = jnp.where(is_self, 0, jnp.exp(log_p)), 1 + squared_distances(rows[0], all_latents)
-        return peak, p.sum(1), (p * (log_p + jnp.log(inverse_q))).sum(1), jnp.where(is_self, 0, 1 / inverse_q).sum(1)
-
-    peak, p, log_ratio, q = map_rows(row_sums, (latents - centre, positions), len(all_latents), axis_name)
-    peak -= gather(peak, axis_name).max()
-    weight = jnp.exp(peak)
-    p_sum = total(weight * p, axis_name)
-    return total(weight * (log_ratio + peak * p), axis_name) / p_sum + jnp.log(total(q, axis_name) / p_sum)
+    divergence = functools.partial(_divergence, kernel=kernel, axis_name=axis_name)
+    return with_gradient(divergence, axis_name, latents - lax.stop_gradient(everyone.mean(0)), positions, d_max)

@@ -1,12 +1,15 @@
 """NT-Xent, the loss of SimCLR and GeoCLR."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.losses.pairwise import dot, gather, map_rows, total
+from corejax.losses.pairwise import matmul, over_pairs, total, with_gradient
+
+_COLDEST_UNSHIFTED = 1 / 60  # below this temperature, exp(similarity / t) comes near the limits of float32
 
 
 def unit_length(z: jax.Array) -> jax.Array:
@@ -14,6 +17,32 @@ def unit_length(z: jax.Array) -> jax.Array:
     z = z.astype(jnp.float32)
     squared = (z * z).sum(-1, keepdims=True)
     return jnp.where(squared > 0, z * lax.rsqrt(jnp.maximum(squared, 1e-24)), 0)
+
+
+def _log_partitions(views: jax.Array, cold: bool, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
+    """The sum over views i of log(sum over k != i of exp(v_i . v_k)), and its gradient."""
+
+    def peaks(rows: jax.Array, columns: jax.Array, counts: jax.Array) -> Any:
+        logits = jnp.where(counts, matmul(rows, columns.T), -jnp.inf)
+        return logits.max(1), logits.max(0)
+
+    def exponentials(rows: Any, columns: Any, counts: jax.Array) -> list[jax.Array]:
+        """As each row sees them, and as each column does: one matrix, unless each must subtract its own peak."""
+        logits, shifts = matmul(rows[0], columns[0].T), (rows[1][:, None], columns[1]) if cold else (0, 0)
+        return [jnp.where(counts, jnp.exp(logits - shift), 0) for shift in shifts]
+
+    def sums(rows: Any, columns: Any, counts: jax.Array) -> Any:
+        across, down = exponentials(rows, columns, counts)
+        return across.sum(1), down.sum(0)
+
+    def pulls(rows: Any, columns: Any, counts: jax.Array) -> Any:
+        across, down = exponentials(rows, columns, counts)
+        weights = across * rows[2][:, None] + down * columns[2]
+        return matmul(weights, columns[0]), matmul(weights.T, rows[0])
+
+    shifts = over_pairs(peaks, lax.stop_gradient(views), axis_name, maximum=True) if cold else 0 * views[:, 0]
+    partitions = over_pairs(sums, (views, shifts), axis_name)
+    return total(jnp.log(partitions) + shifts, axis_name), over_pairs(pulls, (views, shifts, 1 / partitions), axis_name)
 
 
 @functools.partial(jax.jit, static_argnames="axis_name")
@@ -33,12 +62,12 @@ def nt_xent(z1: jax.Array, z2: jax.Array, temperature: float = 0.1, *, axis_name
     """
     if z1.ndim != 2 or z1.shape != z2.shape:
         raise ValueError(f"z1 and z2 must both be [N, D], not {z1.shape} and {z2.shape}")
-    z1, z2 = unit_length(z1), unit_length(z2)
-    views = jnp.concatenate([z1, z2])
-    everyone = gather(views, axis_name)
-
-    def log_partition(rows: jax.Array, is_self: jax.Array) -> jax.Array:
-        return jax.nn.logsumexp(jnp.where(is_self, -jnp.inf, dot(rows, everyone)), axis=1)
-
-    partitions = map_rows(log_partition, views / temperature, len(everyone), axis_name)
-    return total(partitions - jnp.tile((z1 * z2).sum(1) / temperature, 2), axis_name) / len(everyone)
+    z1, z2 = (unit_length(z) / jnp.sqrt(jnp.float32(temperature)) for z in (z1, z2))
+    ways = [functools.partial(_log_partitions, cold=cold, axis_name=axis_name) for cold in (True, False)]
+    partitions = with_gradient(
+        lambda views, cold: lax.cond(cold, *ways, views),
+        axis_name,
+        jnp.concatenate([z1, z2]),
+        temperature < _COLDEST_UNSHIFTED,
+    )
+    return (partitions / 2 - total((z1 * z2).sum(1), axis_name)) / total(jnp.ones_like(z1[:, 0]), axis_name)

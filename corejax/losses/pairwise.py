@@ -1,14 +1,18 @@
 """Sums over all pairs of a batch, in memory that grows linearly, on one device or several."""
 
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-_TILE_PAIRS = {"cpu": 2**20}  # what stays in cache
-_ACCELERATOR_TILE_PAIRS = 2**25
+_TILE_ROWS = {"cpu": 768}  # what stays in cache
+_ACCELERATOR_TILE_ROWS = 4096
+
+Visit = Callable[[Any, Any, jax.Array], tuple[Any, Any]]
 
 
 def gather(x: jax.Array, axis_name: str | None) -> jax.Array:
@@ -21,31 +25,73 @@ def total(x: jax.Array, axis_name: str | None) -> jax.Array:
     return x.sum(0) if axis_name is None else lax.psum(x.sum(0), axis_name)
 
 
-def dot(rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """[R, D] and [C, D] -> [R, C], in true float32 on every device."""
-    return jnp.matmul(rows, columns.T, precision=lax.Precision.HIGHEST)
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`a @ b`, in true float32 on every device."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
 def squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
     """[R, D] and [C, D] -> [R, C], by a matrix product. Centre both first."""
-    return jnp.maximum((rows**2).sum(1)[:, None] + (columns**2).sum(1) - 2 * dot(rows, columns), 0)
+    return jnp.maximum((rows**2).sum(1)[:, None] + (columns**2).sum(1) - 2 * matmul(rows, columns.T), 0)
 
 
-def map_rows(function: Callable[[Any, jax.Array], Any], rows: Any, columns: int, axis_name: str | None) -> Any:
-    """`function(tile, is_self)` over tiles of this device's rows, joined again.
+def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False) -> Any:
+    """For each of this device's points, the sum (or the maximum) of what all the other points give it.
 
-    `is_self` [tile, columns] marks where a row meets itself among the gathered columns. The backward
-    pass recomputes each tile, so no more than one is ever held.
+    `visit(rows, columns, counts)` sees two tiles of points, and a mask [rows, columns] of the pairs that count. It
+    returns what these give to each row and to each column, so only half of the matrix is ever computed. A
+    scalar stands for the tile as a whole, and comes back as one value for the whole batch.
     """
-    count = len(jax.tree.leaves(rows)[0])
-    places = jnp.arange(count) + (0 if axis_name is None else lax.axis_index(axis_name) * count)
+    own = len(jax.tree.leaves(points)[0])
+    points = jax.tree.map(lambda x: gather(x, axis_name), points)
+    count = len(jax.tree.leaves(points)[0])
+    devices, device = count // own, 0 if axis_name is None else lax.axis_index(axis_name)
+    tiles = -(-count // _TILE_ROWS.get(jax.default_backend(), _ACCELERATOR_TILE_ROWS))
+    size = count if tiles == 1 else -(-count // (16 * tiles)) * 16
 
-    def tile_result(tile: tuple[Any, jax.Array]) -> Any:
-        return function(tile[0], tile[1][:, None] == jnp.arange(columns))
+    def tiled(x: jax.Array) -> jax.Array:
+        return jnp.pad(x, [(0, tiles * size - count)] + [(0, 0)] * (x.ndim - 1)).reshape(tiles, size, *x.shape[1:])
 
-    tiles = -(-count // max(64, _TILE_PAIRS.get(jax.default_backend(), _ACCELERATOR_TILE_PAIRS) // columns))
-    if tiles == 1:
-        return tile_result((rows, places))
-    padded = (jnp.arange(tiles * -(-count // tiles)) % count).reshape(tiles, -1)
-    results = lax.map(jax.checkpoint(tile_result), jax.tree.map(lambda x: x[padded], (rows, places)))
-    return jax.tree.map(lambda x: x.reshape(-1)[:count], results)
+    points = jax.tree.map(tiled, (jnp.arange(1, count + 1), points))
+
+    def tile(i: Any, j: Any) -> tuple[Any, Any]:
+        (row, rows), (column, columns) = (jax.tree.map(itemgetter(k), points) for k in (i, j))
+        return visit(rows, columns, (row[:, None] != column) & (row[:, None] > 0) & (column > 0))
+
+    def collect(results: Any, pair: jax.Array) -> tuple[Any, None]:
+        def add(x: jax.Array, *gifts: jax.Array) -> jax.Array:
+            return (x.at[pair].max if maximum else x.at[pair].add)(jnp.stack(gifts), mode="drop")
+
+        return jax.tree.map(add, results, *tile(*pair)), None
+
+    results = lax.map(lambda i: tile(i, i)[0], jnp.arange(tiles))
+    if tiles > 1:
+        pairs = np.transpose(np.triu_indices(tiles, 1))
+        pairs = np.pad(pairs, [(0, -len(pairs) % devices), (0, 0)], constant_values=tiles)  # an equal share for each
+        start = results if maximum else jax.tree.map(lambda x: x / devices, results)
+        results = lax.scan(collect, start, jnp.asarray(pairs).reshape(devices, -1, 2)[device])[0]
+        if axis_name is not None:
+            results = (lax.pmax if maximum else lax.psum)(results, axis_name)
+
+    def joined(x: jax.Array) -> jax.Array:
+        if x.ndim > 1:
+            return lax.dynamic_slice_in_dim(lax.collapse(x, 0, 2), device * own, own)
+        x = x.max() if maximum else x.sum()
+        return x if axis_name is None else lax.pmean(x, axis_name)  # equal already, but shard_map cannot tell
+
+    return jax.tree.map(joined, results)
+
+
+def with_gradient(value_and_gradient: Callable[..., Any], axis_name: str | None, x: jax.Array, *fixed: Any) -> Any:
+    """The scalar of `value_and_gradient(x, *fixed)`, whose derivative in `x` is the gradient that comes with it.
+
+    Automatic differentiation would keep every tile. Where no derivative is taken, the compiler drops the gradient.
+    """
+
+    def rule(inputs: tuple[Any, ...], tangents: tuple[Any, ...]) -> tuple[jax.Array, jax.Array]:
+        value, gradient = value_and_gradient(*inputs)
+        return value, total((gradient * tangents[0]).sum(1), axis_name)
+
+    value = jax.custom_jvp(lambda *inputs: value_and_gradient(*inputs)[0])
+    value.defjvp(rule)
+    return value(x, *fixed)

@@ -2,11 +2,11 @@
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 
-from corejax.models.layers import BatchNorm, Conv, max_pool
+from corejax.models.layers import BatchNorm, Conv, cached_images, is_rewritten, max_pool, mean_pool
 
 BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
+_LARGE_STAGES = 2  # their maps outweigh their kernels
 
 
 class Block(nn.Module):
@@ -37,14 +37,30 @@ class ResNet(nn.Module):
 
     arch: str = "resnet18"
 
-    @nn.compact
-    def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
-        x = Conv(64, 7, 2, name="conv1")(images.transpose(1, 2, 0, 3))
-        x = nn.relu(max_pool(BatchNorm(name="bn1")(x, train)))  # the same as pooling last, on a quarter of the map
-        maps = [x]
-        for stage, blocks in enumerate(BLOCKS[self.arch]):
-            for i in range(blocks):
+    @nn.nowrap
+    def _stages(self, x: jax.Array, stages: range, train: bool) -> tuple[jax.Array, list[jax.Array]]:
+        pooled = []
+        for stage in stages:
+            for i in range(BLOCKS[self.arch][stage]):
                 stride = 2 if stage and not i else 1
                 x = Block(64 << stage, stride, self.arch == "resnet50", name=f"layer{stage + 1}_{i}")(x, train)
-            maps.append(x)
-        return [x.mean((0, 1), dtype=jnp.float32) for x in maps]
+            pooled.append(mean_pool(x))
+        return x, pooled
+
+    @nn.nowrap
+    def _large_maps(self, images: jax.Array, train: bool) -> tuple[jax.Array, list[jax.Array]]:
+        x = Conv(64, 7, 2, name="conv1")(images.transpose(1, 2, 0, 3))
+        stem = nn.relu(max_pool(BatchNorm(name="bn1")(x, train)))  # the same as pooling last, on a quarter of the map
+        x, pooled = self._stages(stem, range(_LARGE_STAGES), train)
+        return x.transpose(2, 0, 1, 3), [mean_pool(stem), *pooled]
+
+    @nn.compact
+    def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
+        chunk = cached_images(images.shape[1])
+        if train or not is_rewritten(images) or len(images) <= chunk or len(images) % chunk:
+            x, pooled = self._large_maps(images, train)
+        else:  # a few images at a time, so that their maps stay in cache
+            in_turn = nn.scan(lambda net, _, part: (None, net._large_maps(part, False)), variable_broadcast=True)
+            results = in_turn(self, None, images.reshape(-1, chunk, *images.shape[1:]))[1]
+            x, pooled = jax.tree.map(lambda y: jax.lax.collapse(y, 0, 2), results)
+        return pooled + self._stages(x.transpose(1, 2, 0, 3), range(_LARGE_STAGES, 4), train)[1]

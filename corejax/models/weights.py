@@ -69,7 +69,8 @@ def _fitted(weights: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return weights
 
 
-def _torch_name(path: tuple[str, ...], is_dinov2: bool) -> str:
+def torch_name(path: tuple[str, ...], is_dinov2: bool = False) -> str:
+    """What PyTorch calls one of the backbone's variables."""
     name = ".".join([*path[:-1], _TORCH_NAMES.get(path[-1], path[-1])])
     for ours, theirs in _DINOV2_NAMES if is_dinov2 else []:
         name = re.sub(ours, theirs, name)
@@ -81,7 +82,7 @@ def backbone_from_torch(tensors: dict[str, np.ndarray], like: Variables, origin:
     found: dict[Any, np.ndarray] = {}
     for path, leaf in flatten_dict(like).items():
         if path[1] == "backbone":
-            name = _torch_name(path[2:], "cls_token" in like["params"]["backbone"])
+            name = torch_name(path[2:], "cls_token" in like["params"]["backbone"])
             tensor = tensors.get(name, np.empty(0))
             tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T if tensor.ndim == 2 else tensor
             tensor = tensor.reshape(-1, tensor.shape[-1]) if (tensor.ndim, leaf.ndim) == (4, 2) else tensor

@@ -13,7 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_POINTS = (0.0, 1.0, -1.0, 2.0, -0.5)  # more points save more products, but cost float32 too many digits
+_MOST_PRODUCTS = 9  # in a tile, along one axis. Its float32 error is 1e-5, and each one more would triple that
+_MOST_PIXELS_AT_ONCE = 36  # of a map whose two axes are transformed by one matrix
+_KERNEL_COST = 60  # a transformed kernel is written and read once, which takes as long as this many of its products
 
 
 class Plan(NamedTuple):
@@ -31,8 +33,10 @@ def _toom_cook(outputs: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndar
     if taps == 1:
         return np.eye(outputs), np.ones((outputs, 1)), np.eye(outputs)
 
-    def evaluate(terms: int) -> np.ndarray:  # a polynomial, at the points and at infinity
-        return np.vstack([np.vander(_POINTS[: products - 1], terms, increasing=True), np.eye(terms)[-1]])
+    angles = np.pi * np.arange(products)[:, None] / products  # evenly spread points keep the inverse well conditioned
+
+    def evaluate(terms: int) -> np.ndarray:  # a polynomial, at the points tan(angles)
+        return np.sin(angles) ** np.arange(terms) * np.cos(angles) ** np.arange(terms)[::-1]
 
     return np.linalg.inv(evaluate(products)).T, evaluate(taps), evaluate(outputs)
 
@@ -52,42 +56,46 @@ def _tiled(size: int, out_size: int, taps: slice, stride: int, padding: int, til
 
 
 @functools.cache
-def plan(size: int, taps: int, stride: int, padding: int) -> Plan:
-    """The plan with the fewest products."""
+def plan(size: int, taps: int, stride: int, padding: int, batch: int) -> Plan:
+    """The plan that costs least."""
     out_size = (size + 2 * padding - taps) // stride + 1
     live = slice(max(0, padding - (out_size - 1) * stride), min(taps, size + padding))
     if (size, out_size, stride, live.stop - live.start) == (2, 2, 1, 3):
         b, g, a = _toom_cook(2, 2)  # slide the two pixels over the three taps: 3 products, not 4
         return Plan(g[:, None], b, a[:, None, ::-1], live)
     longest = -(-(live.stop - live.start) // stride)
-    tiles = range(1, min(4, len(_POINTS) + 2 - longest) + 1)
-    plans = [_tiled(size, out_size, live, stride, padding, tile) for tile in tiles]
-    return min(plans, key=lambda p: (p.input.shape[1] + 0.1) * len(p.input))  # 0.1: the kernel's own transform
+    plans = [_tiled(size, out_size, live, stride, padding, tile) for tile in range(1, _MOST_PRODUCTS + 2 - longest)]
+    return min(plans, key=lambda p: len(p.input) ** 2 * (p.input.shape[1] ** 2 * batch + _KERNEL_COST))
 
 
 def _apply(matrix: np.ndarray, x: jax.Array) -> jax.Array:
-    """`matrix @ x` over any leading axes of x."""
-    if matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix))):
-        return x
-    return jnp.broadcast_to(matrix.astype(np.float32), x.shape[:-2] + matrix.shape) @ x
+    """`matrix @ x`, over as many leading axes of x as the matrix has columns."""
+    x = x.reshape(matrix.shape[1], -1)
+    is_identity = matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix)))
+    return x if is_identity else matrix.astype(np.float32) @ x
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """[H, W, N, C] float32 with a [k, k, C, O] kernel -> [H', W', N, O]."""
     height, width, n, channels = x.shape
-    rows, columns = (plan(size, len(kernel), stride, padding) for size in (height, width))
+    rows, columns = (plan(size, len(kernel), stride, padding, n) for size in (height, width))
     (p, t, out_height), (q, u, out_width) = rows.output.shape, columns.output.shape
     kernel = kernel[rows.taps, columns.taps]
-    kernel = _apply(np.kron(rows.kernel, columns.kernel), kernel.reshape(-1, channels * kernel.shape[-1]))
-    kernel = kernel.reshape(p * q, channels, -1)
-    if height * width <= 36 or t * u == 1:  # both axes at once
+
+    def products(x: jax.Array, kernels: jax.Array) -> jax.Array:
+        return x.reshape(len(kernels), -1, channels) @ kernels.reshape(len(kernels), channels, -1)
+
+    if height * width <= _MOST_PIXELS_AT_ONCE:
         forward, back = (np.einsum("pth,quw->pqtuhw", r, c).reshape(p * q * t * u, -1) for r, c in
                          [(rows.input, columns.input), (rows.output, columns.output)])  # fmt: skip
-        x = _apply(forward, x.reshape(height * width, -1)).reshape(p * q, -1, channels)
-        return _apply(back.T, (x @ kernel).reshape(len(back), -1)).reshape(out_height, out_width, n, -1)
-    x = _apply(rows.input.swapaxes(0, 1).reshape(-1, height), x.reshape(height, -1))
-    x = _apply(columns.input.reshape(-1, width), x.reshape(t * p, width, -1))
-    x = x.reshape(t, p * q, u * n, channels) @ jnp.broadcast_to(kernel, (t, *kernel.shape))
-    x = _apply(columns.output.reshape(-1, out_width).T, x.reshape(t * p, q * u, -1))
-    x = _apply(rows.output.swapaxes(0, 1).reshape(-1, out_height).T, x.reshape(t * p, -1))
-    return x.reshape(out_height, out_width, n, -1)
+        x = products(_apply(forward, x), _apply(np.kron(rows.kernel, columns.kernel), kernel))
+        return _apply(back.T, x).reshape(out_height, out_width, n, -1)
+
+    def across(x: jax.Array, kernel: jax.Array) -> jax.Array:
+        """One of the p products down the map, [t, W, N * C]. Taken singly, each stays in cache."""
+        x = products(_apply(columns.input.reshape(-1, width), x.swapaxes(0, 1)), _apply(columns.kernel, kernel))
+        return _apply(columns.output.reshape(-1, out_width).T, x).reshape(out_width, t, -1).swapaxes(0, 1)
+
+    x = _apply(rows.input.reshape(-1, height), x).reshape(p, t, width, -1)
+    x = jnp.stack(list(map(across, jnp.unstack(x), jnp.unstack(_apply(rows.kernel, kernel)))))
+    return _apply(rows.output.reshape(-1, out_height).T, x).reshape(out_height, out_width, n, -1)

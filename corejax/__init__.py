@@ -7,6 +7,7 @@ They are imported on first use, so that `import corejax` does not load JAX.
 import importlib
 from typing import Any
 
+from corejax import hosts
 from corejax.errors import CorejaxError
 
 _HOMES = {
@@ -30,7 +31,8 @@ __all__ = ["CorejaxError", "losses", "petro", "settings", *_HOMES]
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
-        return getattr(importlib.import_module(f"corejax.{_HOMES[name]}"), name)
+        function = getattr(importlib.import_module(f"corejax.{_HOMES[name]}"), name)
+        return globals().setdefault(name, hosts.command(function))
     if name == "petro":
         return importlib.import_module("corejax.workflows.petro")
     if name in ("losses", "settings"):

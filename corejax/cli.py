@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import corejax
-from corejax import settings
+from corejax import hosts, settings
 
 
 class _Pairs(argparse.Action):
@@ -76,6 +76,13 @@ _OUT_FILES: dict[str, dict[str, Any]] = {
         "required": False,
         "help": "the table, with the sheet beside it (default: sections.csv)",
     },
+}
+_ON_SEVERAL_HOSTS = ("run", "pretrain", "finetune", "predict", "petro train", "petro predict")
+_HOST_ARGUMENTS: dict[str, dict[str, Any]] = {
+    "--distributed": {"action": "store_true", "help": "join the other processes of a Slurm, Open MPI or TPU job"},
+    "--coordinator": {"metavar": "HOST:PORT", "help": "without one of those: where the first process listens"},
+    "--processes": {"type": int, "metavar": "N", "help": "with --coordinator: how many there are"},
+    "--process-id": {"type": int, "metavar": "N", "help": "with --coordinator: this one's number, from 0"},
 }
 _CHAIN = [settings.IngestSettings, settings.PretrainSettings, settings.ClassifySettings, settings.LogSettings]
 _COMMANDS: dict[str, tuple[str, str, list[Any]]] = {  # name: help, arguments, settings
@@ -150,6 +157,10 @@ def _parser() -> argparse.ArgumentParser:
             changes = _OUT_FILES.get(name, {}) if argument == "--out" else {}
             command.add_argument(argument, **ARGUMENTS[argument] | changes)
         add_settings(command, classes)
+        if name in _ON_SEVERAL_HOSTS:
+            group = command.add_argument_group("several hosts")
+            for argument, form in _HOST_ARGUMENTS.items():
+                group.add_argument(argument, **form)
     return parser
 
 
@@ -170,6 +181,9 @@ def plain_errors() -> Iterator[None]:
 def main(arguments: list[str] | None = None) -> None:
     """Run a command."""
     options = vars(_parser().parse_args(arguments))
+    place = {name: options.pop(name) for name in ("coordinator", "processes", "process_id") if name in options}
     with plain_errors():
+        if options.pop("distributed", False) or place:
+            hosts.connect(**place)
         function: Any = functools.reduce(getattr, options.pop("function").split(), corejax)
         function(**options)

@@ -43,6 +43,9 @@ class Frames:
         self._kept: dict[int, np.ndarray] = {}
         self._room = _KEPT_BYTES // (3 * size[0] * size[1]) * keep
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_kept": {}}  # another host decodes for itself
+
     def __len__(self) -> int:
         return len(self.sources)
 

@@ -13,18 +13,21 @@ from corejax.data.neighbours import Neighbours
 Batch = dict[str, np.ndarray]
 
 
+@functools.lru_cache(maxsize=4)
+def _order(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
 def shuffled_batches(
     count: int, batch_size: int, steps: int, seed: int, read: Callable[[np.ndarray, np.random.Generator], Batch]
 ) -> grain.MapDataset:
     """`read(ids, rng)` for each step. Every epoch visits each of `count` items once, in a new order."""
 
-    @functools.lru_cache(maxsize=4)
-    def order(epoch: int) -> np.ndarray:
-        return np.random.default_rng([seed, 0, epoch]).permutation(count)
-
     def batch(step: int) -> Batch:
         epochs, places = np.divmod(step * batch_size + np.arange(batch_size), count)
-        ids = np.concatenate([order(epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)])
+        ids = np.concatenate(
+            [_order(count, seed, epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
+        )
         return read(ids, np.random.default_rng([seed, 1, step]))
 
     return grain.MapDataset.range(steps).map(batch)

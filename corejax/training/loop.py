@@ -13,9 +13,8 @@ import grain
 import jax
 import numpy as np
 import optax
-from jax.experimental import multihost_utils
 
-from corejax import hardware
+from corejax import hardware, hosts
 from corejax.data.pipelines import prefetched
 from corejax.errors import CorejaxError
 from corejax.models.network import Variables
@@ -93,17 +92,28 @@ def _validations_since_best(history: History) -> int:
     return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
 
-def _save(folder: Path, state: State, best: Variables | None, history: History) -> None:
+def _save_if_due(folder: Path, state: State, best: Variables | None, history: History, saved_at: float) -> float:
+    """Returns when the latest checkpoint was written."""
+    if time.monotonic() - saved_at < CHECKPOINT_EVERY_S:
+        return saved_at
     saved = _to_host({"state": state, "best": best})
     if not all(np.isfinite(x).all() for x in jax.tree.leaves(saved)):
         _check({"step": history[-1]["step"], "loss": math.nan}, folder)
-    if jax.process_index() == 0:
-        previous = checkpoints.latest(folder)
-        checkpoints.save(folder / str(history[-1]["step"]), saved, {"history": history})
-        if previous:
-            checkpoints.remove(previous)
+    previous = checkpoints.latest(folder)
+    checkpoints.save(folder / str(history[-1]["step"]), saved, {"history": history})
+    if previous:
+        checkpoints.remove(previous)
+    return time.monotonic()
 
 
+def _load(folder: Path, state: State, best: Variables | None) -> tuple[State, Variables | None, History] | None:
+    if not (checkpoint := checkpoints.latest(folder)):
+        return None
+    saved = checkpoints.load(checkpoint, {"state": state, "best": best})
+    return saved["state"], saved["best"], checkpoints.read_notes(checkpoint)["history"]
+
+
+@hosts.shared
 def train(
     objective: Objective,
     optimiser: Optimiser,
@@ -123,9 +133,8 @@ def train(
     hardware.prepare()
     state, best = initial_state(variables, optimiser), variables if early_stopping else None
     history: History = []
-    if folder and (checkpoint := checkpoints.latest(folder)):
-        saved = checkpoints.load(checkpoint, {"state": state, "best": best})
-        state, best, history = saved["state"], saved["best"], checkpoints.read_notes(checkpoint)["history"]
+    if folder and (saved := hosts.on_first(lambda: _load(folder, state, best))):
+        state, best, history = saved
         say(f"{title}: resuming at step {state.step:,}")
     start, steps = int(state.step), len(batches)
     log_every = early_stopping.every if early_stopping else min(max(steps // 50, 1), 50)
@@ -148,10 +157,8 @@ def train(
             note = f"(loss {row['loss']:.3f})"
             if early_stopping and not _validations_since_best(history):
                 best = _to_host(state.variables)
-            due = time.monotonic() - saved_at >= CHECKPOINT_EVERY_S
-            if folder and (multihost_utils.broadcast_one_to_all(due) if jax.process_count() > 1 else due):
-                _save(folder, state, best, history)
-                saved_at = time.monotonic()
+            if folder:
+                saved_at = hosts.on_first(functools.partial(_save_if_due, folder, state, best, history, saved_at))
     return best or _to_host(state.variables), history
 
 

@@ -10,7 +10,7 @@ from corejax.progress import progress
 from corejax.workflows.folder import Run, writing
 
 _DTYPE = np.dtype("<f2")
-_PATCHES_PER_COMMIT = 50_000
+_BATCHES_PER_COMMIT = 32
 
 
 def _extend(encoder: Path, store: Store, done: int, width: int) -> None:
@@ -18,14 +18,15 @@ def _extend(encoder: Path, store: Store, done: int, width: int) -> None:
     from corejax.training.trained import Trained
 
     trained, limit = Trained.load(encoder / "weights"), np.finfo(_DTYPE).max
+    at_once = _BATCHES_PER_COMMIT * inference.batch_size_for(trained.network)
     with progress("embed", len(store), "patches", done) as advance:
         while done < len(store):
+            patches = store.patches[done : done + at_once]
+            batch = inference.apply(trained.network, trained.variables, patches, "embedding")
             with appending(encoder / "embeddings.bin", done * width * _DTYPE.itemsize) as file:
-                patches = store.patches[done : done + _PATCHES_PER_COMMIT]
-                for batch in inference.stream(trained.network, trained.variables, patches, "embedding"):
-                    file.write(batch.clip(-limit, limit).astype(_DTYPE).tobytes())
-                    done, width = done + len(batch), batch.shape[1]
-                    advance(len(batch))
+                file.write(batch.clip(-limit, limit).astype(_DTYPE).data)
+            done, width = done + len(batch), batch.shape[1]
+            advance(len(batch))
             saved = {"patches": done, "width": width, "sources": len(store.sources), "store": store.fingerprint}
             write_json(encoder / "embeddings.json", saved)
 

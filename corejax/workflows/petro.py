@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from corejax import hardware
+from corejax import hardware, hosts
 from corejax.classifier.metrics import macro_f1, score
 from corejax.data.files import PathLike, fingerprint, read_json, write_json, write_text
 from corejax.data.framing import Frames
@@ -63,6 +63,7 @@ def _metrics(photos: Photos, fitted: Fitted) -> dict[str, Any]:
     return metrics | {"split": split, "notes": notes}
 
 
+@hosts.command
 def train(images: PathLike, out: PathLike, *, columns: ColumnChoices = None, **options: Any) -> dict[str, Any]:
     """Train a classifier, and write `metrics.json`, `held_out.csv` and `report.html`. Returns the metrics.
 
@@ -104,6 +105,7 @@ def train(images: PathLike, out: PathLike, *, columns: ColumnChoices = None, **o
     return metrics
 
 
+@hosts.command
 def predict(
     folder: PathLike, images: PathLike, out: PathLike | None = None, *, columns: ColumnChoices = None
 ) -> pd.DataFrame:

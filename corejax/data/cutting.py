@@ -71,13 +71,16 @@ def grid_across(image: Image.Image, section: Section, settings: IngestSettings) 
         span_mm = min(columns * settings.patch_mm, section.width_mm)
         return (section.width_mm - span_mm) / 2, span_mm, columns, 0.0
     (width, length), px_per_mm = section.size_px, section.px_per_mm
-    preview = upright(image, section, (0, 0, width, length), (width, min(length, _PREVIEW_ROWS)))
-    left, right = unrolled.core_columns(preview)
+
+    def preview(left: int, right: int) -> np.ndarray:
+        return upright(image, section, (left, 0, right, length), (right - left, min(length, _PREVIEW_ROWS)))
+
+    left, right = unrolled.core_columns(preview, width)
     if section.diameter_mm:
         right = min(right, left + round(math.pi * section.diameter_mm * px_per_mm))
     span_mm, roll_mm = (right - left) / px_per_mm, 0.0
     if settings.guide_colour:
-        guide = unrolled.guide_column(preview[:, left:right], settings.guide_colour, px_per_mm)
+        guide = unrolled.guide_column(preview(left, right), settings.guide_colour, px_per_mm)
         if guide is None:
             say(f"{section.where}: no {settings.guide_colour} guide line found, so this scan is not rolled")
         else:

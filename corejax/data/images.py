@@ -3,6 +3,7 @@
 import contextlib
 import io
 import math
+import operator
 import os
 import warnings
 from collections import deque
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
@@ -22,7 +23,8 @@ from corejax.progress import progress
 MAX_PIXELS = 600_000_000
 SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
 _FORMATS = ("BMP", "PNG", "JPEG", "TIFF", "WEBP")
-_BAND_PIXELS = 16_000_000  # converted at a time, so that a large scan is never copied whole
+_BAND_PIXELS = 500_000  # converted at a time, so that the copies stay in cache
+_FEWEST_BAND_ROWS = 16  # the bands overlap by two
 _DECODED_BYTES = 3_000_000_000  # held at a time, over all threads
 
 ImageSource = Readable
@@ -77,6 +79,16 @@ def _pixels(path: ImageSource) -> int:
         return image.width * image.height
 
 
+def _has_its_end(image: Any) -> bool:
+    """Whether the file plainly was not cut short, which saves decoding it to find out."""
+    size = image.fp.seek(0, os.SEEK_END)
+    if image.format == "TIFF":
+        strips = [image.tag_v2.get(tag, ()) for tag in (ExifTags.Base.StripOffsets, ExifTags.Base.StripByteCounts)]
+        return max(map(operator.add, *strips), default=math.inf) <= size
+    image.fp.seek(size - 2)
+    return image.format == "JPEG" and image.fp.read() == b"\xff\xd9"
+
+
 def _inspect(path: ImageSource) -> ImageFile:
     with _opened(path) as image:
         size = image.size  # Pillow turns a TIFF upright by itself
@@ -85,7 +97,7 @@ def _inspect(path: ImageSource) -> ImageFile:
             size = size[::-1]
         if image.format == "PNG":
             image.verify()
-        else:
+        elif not _has_its_end(image):
             image.draft(None, (1, 1))
             image.load()
     return ImageFile(size, file_fingerprint(path))
@@ -163,13 +175,14 @@ def resample(image: Image.Image, box: Box, size: tuple[int, int]) -> np.ndarray:
     left, top, right, bottom = (round(edge, 6) for edge in box)
     width, height = size
     step = (bottom - top) / height
-    band = max(1, int(_BAND_PIXELS / max((right - left) * step, width)))
+    band = max(_FEWEST_BAND_ROWS, int(_BAND_PIXELS / max((right - left) * step, width)))
+    reach = 0 if step == 1 and top % 1 == 0 else step + 1  # with no rows to mix, Pillow only copies
     x0, x1 = math.floor(left), math.ceil(right)
     out = np.empty((height, width, 4 if image.has_transparency_data and image.mode[0] != "I" else 3), np.uint8)
     for first in range(0, height, band):
         last = min(first + band, height)
         start, stop = top + first * step, min(top + last * step, bottom)
-        y0, y1 = math.floor(max(start - step - 1, top)), math.ceil(min(stop + step + 1, bottom))
+        y0, y1 = math.floor(max(start - reach, top)), math.ceil(min(stop + reach, bottom))
         piece = _to_srgb(image.crop((x0, y0, x1, y1)))
         piece = piece.convert("RGBa") if piece.mode == "RGBA" else piece
         inside = (left - x0, start - y0, right - x0, stop - y0)
@@ -181,5 +194,7 @@ def has_picture(patches: np.ndarray) -> np.ndarray:
     """Which of the patches [N, H, W, 3 or 4] are mostly opaque and more than one flat value."""
     channels = patches.shape[-1]
     values = patches.reshape(len(patches), -1)
-    varied = (values[:, channels:] != values[:, :-channels]).any(1)
+    varied = (values[:, :channels] != values[:, -channels:]).any(1)  # settles nearly all
+    doubtful = values[~varied]
+    varied[~varied] = (doubtful[:, channels:] != doubtful[:, :-channels]).any(1)
     return varied & (patches[..., 3].mean((1, 2)) >= 128) if channels == 4 else varied

@@ -1,5 +1,7 @@
 """Preparing a 360° scan: its empty borders and its guide line (Grant et al. 2024, section 2.3)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from PIL import ImageColor
 from scipy import ndimage
@@ -8,6 +10,7 @@ from corejax.errors import CorejaxError
 
 GUIDE_FROM_LEFT_MM = 10.0  # the paper's 100 px, at 10 px/mm
 _BORDER_LEVELS = 6  # a border column stays this close to one colour, which allows for JPEG's noise
+_STRIP_PX = 32
 _GUIDE_LEVELS = 5  # a guide line stands out from its surroundings by this much
 
 
@@ -21,16 +24,22 @@ def parse_colour(colour: str) -> tuple[int, ...]:
         ) from None
 
 
-def core_columns(scan: np.ndarray) -> tuple[int, int]:
-    """The first column with core in it, and the one after the last. `scan` is upright, uint8 [H, W, 3 or 4]."""
+def core_columns(strip: Callable[[int, int], np.ndarray], width: int) -> tuple[int, int]:
+    """The first column with core in it, and the one after the last.
 
-    def border(pixels: np.ndarray) -> int:
-        away = np.abs(pixels - np.median(pixels[:, 0], axis=0)).max(-1)
-        empty = np.quantile(away, 0.98, axis=0) <= _BORDER_LEVELS
-        return int(np.argmin(empty))
+    `strip(left, right)` gives those columns of the upright scan, uint8 [H, right - left, 3 or 4].
+    """
 
-    left, right = border(scan), scan.shape[1] - border(scan[:, ::-1])
-    return (left, right) if right - left >= scan.shape[1] / 4 else (0, scan.shape[1])
+    def border(inwards: Callable[[int, int], np.ndarray]) -> int:
+        colour = np.median(inwards(0, 1)[:, 0], axis=0)
+        for start in range(0, width, _STRIP_PX):
+            away = np.abs(inwards(start, min(start + _STRIP_PX, width)) - colour).max(-1)
+            if (has_core := np.quantile(away, 0.98, axis=0) > _BORDER_LEVELS).any():
+                return start + int(has_core.argmax())
+        return 0
+
+    left, right = border(strip), width - border(lambda near, far: strip(width - far, width - near)[:, ::-1])
+    return (left, right) if right - left >= width / 4 else (0, width)
 
 
 def _likeness(pixels: np.ndarray, colour: np.ndarray) -> np.ndarray:

@@ -121,8 +121,8 @@ def ingest(
                 f"{out}: the patches need {needed / 1e9:.3g} GB, more than is free; make room or lower --patch-px"
             )
         cuts = cut_located_images(new, settings) if survey else cut_sections(new, settings)
-        grown = store.extended(_counted(cuts, len(new), "images" if survey else "sections"))
         try:
+            grown = store.extended(_counted(cuts, len(new), "images" if survey else "sections"))
             if not len(grown):
                 raise CorejaxError(f"{sections}: no patch has a picture in it; check the images and --patch-mm")
             check(grown)

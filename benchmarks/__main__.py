@@ -1,77 +1,72 @@
-"""Time corejax beside PyTorch and lightly, on whichever device is present."""
+"""Time corejax beside its peers, on whichever device is present."""
 
 import argparse
 import fnmatch
 import importlib.metadata
+import importlib.util
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
-from typing import Any
 
-from benchmarks.rows import ROWS, Row, variants
-from corejax.data.files import write_json, write_text
+from benchmarks.compare import compare
+from benchmarks.inputs import SCRATCH
+from benchmarks.report import write_report
+from benchmarks.rows import Row, all_rows
+from corejax.data.files import write_json
+
+_HEADLINES = ["nt-xent-1500", "affinity-kl-1500", "pretrain-32px", "step-resnet18-32px", "embed-32px"]
+_LIBRARIES = ("jax", "torch", "lightly")
 
 
-def _measure(side: str, row: Row, variant: dict[str, Any]) -> dict[str, Any]:
-    print(f"{row.name}: {side} {variant or ''}", file=sys.stderr, flush=True)
-    request = json.dumps([side, row.function, row.arguments | variant])
-    done = subprocess.run([sys.executable, "-m", "benchmarks.measure", request], capture_output=True, text=True)
+def _parity() -> dict:
+    print("parity checks", file=sys.stderr, flush=True)
+    done = subprocess.run([sys.executable, "-m", "benchmarks.parity"], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{done.stderr}\n{row.name} failed on the side of {side}; are the `bench` extras installed?")
-    return json.loads(done.stdout.splitlines()[-1]) | {"variant": variant}
+        sys.exit(f"{done.stderr}\nthe two sides do not compute the same things, so nothing was timed")
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def _compare(row: Row) -> dict[str, Any]:
-    ours = _measure("ours", row, {})
-    peers = [_measure("peers", row, variant) for variant in variants(row, ours["device"] != "cpu", os.cpu_count() or 1)]
-    if (ours["device"] == "cpu") != (peers[0]["device"] == "cpu"):
-        sys.exit(f"JAX runs on {ours['device']} and PyTorch on {peers[0]['device']}; install both for the same device")
-    return {"row": row.name, "ours": ours, "peers": sorted(peers, key=lambda peer: peer["seconds"][1])}
-
-
-def _table(results: list[dict[str, Any]]) -> str:
-    lines = [
-        "| Row | Per second | corejax | Peer | Peer's best setting | Ratio |",
-        "| --- | --- | --- | --- | --- | --- |",
-    ]
-    for result in results:
-        row, ours, peer = ROWS[result["row"]], result["ours"]["seconds"], result["peers"][0]["seconds"]
-        rates = [
-            f"{row.items / median:,.0f} ± {50 * (high - low) / median:.0f} %" for low, median, high in (ours, peer)
-        ]
-        variant = result["peers"][0]["variant"]
-        setting = [row.peer, "compiled" if variant.get("compiled") else "eager"]
-        setting += [f"{variant['workers']} workers"] if "workers" in variant else []
-        lines.append(
-            f"| {row.name} | {row.unit} | {' | '.join(rates)} | {', '.join(setting)} | **{peer[1] / ours[1]:.2f}×** |"
-        )
-    return "\n".join(lines) + "\n"
+def _peak(size: int) -> tuple[str, float]:
+    """The device, and the operations a second of the faster side's matrix product."""
+    result = compare(Row("matmul", "matmul", {"size": size}, 1, "products", "PyTorch", ({},)))
+    return result["ours"]["device"], 2 * size**3 / min(
+        side["seconds"][0] for side in (result["ours"], *result["peers"])
+    )
 
 
 def main() -> None:
-    """Run the chosen rows, one timing at a time, and write benchmarks.json and benchmarks.md."""
+    """Check parity, run the chosen rows, and write benchmarks.json, benchmarks.md and benchmarks.png."""
+    names, cores = list(all_rows(False, 1)), len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks", description=__doc__, epilog=f"rows: {', '.join(ROWS)}"
+        prog="python -m benchmarks", description=__doc__, epilog=f"rows: {', '.join(names)}"
     )
-    parser.add_argument("rows", nargs="*", help="names or patterns, such as 'nt-xent-*' (default: the headline rows)")
-    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"))
+    parser.add_argument("rows", nargs="*", default=_HEADLINES, help="names or patterns; '*' is all (default: five)")
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="default: %(default)s")
+    parser.add_argument("--cached", action="store_true", help="let both sides reuse what earlier runs compiled")
     args = parser.parse_args()
-    if unknown := [pattern for pattern in args.rows if not fnmatch.filter(ROWS, pattern)]:
+    if unknown := [pattern for pattern in args.rows if not fnmatch.filter(names, pattern)]:
         parser.error(f"no row is called {unknown[0]}")
-    chosen = [
-        row
-        for row in ROWS.values()
-        if any(fnmatch.fnmatch(row.name, p) for p in args.rows) or (row.default and not args.rows)
-    ]
-    results = []
-    for row in chosen:
-        results.append(_compare(row))
-        versions = {name: importlib.metadata.version(name) for name in ("jax", "torch", "lightly")}
-        write_json(args.out / "benchmarks.json", {"versions": versions, "cores": os.cpu_count(), "results": results})
-        write_text(args.out / "benchmarks.md", _table(results))
-    print(_table(results))
+    if not all(map(importlib.util.find_spec, _LIBRARIES)):
+        parser.error('the peers are missing; run pip install ".[bench]"')
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the sides share a GPU's memory
+    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # the peers use one
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ[SCRATCH] = scratch
+        parity, (device, peak) = _parity(), _peak(4096)
+        versions, rows = (
+            {name: importlib.metadata.version(name) for name in _LIBRARIES},
+            all_rows(device != "cpu", cores),
+        )
+        run = {"device": device, "cores": cores, "versions": versions, "peak_flops": peak, "parity": parity}
+        run |= {"cached": args.cached, "results": []}
+        for name in (name for name in names if any(fnmatch.fnmatch(name, pattern) for pattern in args.rows)):
+            run["results"].append(compare(rows[name], None if args.cached else Path(scratch, "compiled")))
+            write_json(args.out / "benchmarks.json", run)
+            text = write_report(run, rows, args.out)
+    print(text)
 
 
 if __name__ == "__main__":

@@ -1,28 +1,41 @@
-"""Times one side of one row, in a process of its own, and prints JSON."""
+"""One side of one row, in a process of its own. It times a round of calls for each line that it reads."""
 
+import contextlib
 import importlib
 import json
 import resource
 import sys
 import time
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-_LEAST_CALLS, _LEAST_SECONDS = 5, 3.0
+_ROUND_S = 0.5
 
 
-def measure(side: str, function: str, arguments: dict) -> dict:
-    """Seconds a call (quartiles, after two calls of warm-up), seconds of the first call, and the host's peak memory."""
-    module = importlib.import_module(f"benchmarks.{side}")
-    call, seconds = getattr(module, function)(**arguments), []
-    while len(seconds) < 2 + _LEAST_CALLS or sum(seconds[2:]) < _LEAST_SECONDS:
-        started = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    quartiles = np.quantile(seconds[2:], [0.25, 0.5, 0.75]).tolist()
-    return {"device": module.device(), "seconds": quartiles, "first_call_s": seconds[0], "peak_mib": round(peak)}
+def _timed(call: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def serve(side: str, function: str, arguments: dict[str, Any]) -> None:
+    """Make the first call, and then answer the requests "time" and "count" with lines of JSON."""
+    answers = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):
+        module = importlib.import_module(f"benchmarks.{side}")
+        call = getattr(module, function)(**arguments)
+        print(json.dumps({"device": module.device(), "first_call_s": _timed(call)}), file=answers, flush=True)
+        for request in sys.stdin:
+            if request.strip() == "count":
+                print(json.dumps(module.operations(call)), file=answers, flush=True)
+                continue
+            seconds = [_timed(call)]
+            while sum(seconds) < _ROUND_S:
+                seconds.append(_timed(call))
+            host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 2**10)
+            peak_mib = round((module.device_peak_bytes() or host) / 2**20)
+            print(json.dumps({"seconds": seconds, "peak_mib": peak_mib}), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(*json.loads(sys.argv[1]))))
+    serve(*json.loads(sys.argv[1]))

@@ -1,22 +1,23 @@
 """corejax's side. Each function returns a call that does one timed piece of work, and waits for it."""
 
+import collections
+import functools
+import shutil
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from benchmarks import inputs
-from benchmarks.rows import EMBED_BATCHES, PRETRAIN_STEPS, PROJECTION
+import corejax
+from benchmarks import inputs, rows
 from corejax import hardware, losses
 from corejax.augment import Augmentation
 from corejax.models.network import Network
 from corejax.models.weights import random_variables
-from corejax.settings import PretrainSettings
-from corejax.training import inference, loop
-from corejax.training.objectives import Classification
-from corejax.training.optimisers import Optimiser
-from corejax.training.pretraining import network_for, pretrain_network
+from corejax.settings import PetroSettings, PretrainSettings
+
+Call = Callable[[], Any]
 
 hardware.prepare()
 
@@ -26,40 +27,120 @@ def device() -> str:
     return jax.devices()[0].device_kind
 
 
-def step(arch: str, px: int, batch: int) -> Callable[[], Any]:
+def device_peak_bytes() -> int:
+    """0 on a CPU."""
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use", 0)
+
+
+def matmul(size: int) -> Call:
+    """A square product in the networks' precision."""
+    x = jax.numpy.asarray(inputs.normal(size, size), hardware.compute_dtype())
+    return lambda: (x @ x).block_until_ready()
+
+
+def nt_xent(pairs: int) -> Call:
+    """The loss and both gradients."""
+    z1, z2 = jax.device_put(tuple(inputs.normal(2, pairs, rows.PROJECTION)))
+    function = jax.jit(jax.value_and_grad(losses.nt_xent, (0, 1)))
+    return lambda: jax.block_until_ready(function(z1, z2))
+
+
+def affinity_kl(pairs: int) -> Call:
+    """The loss and its gradient."""
+    latents, positions = jax.device_put((inputs.normal(2 * pairs, rows.LATENT), inputs.positions(pairs)))
+    function = jax.jit(jax.value_and_grad(functools.partial(losses.affinity_kl, d_max=1.5, kernel="gaussian")))
+    return lambda: jax.block_until_ready(function(latents, positions))
+
+
+def trainee(arch: str, px: int, dtype: Any = None) -> Any:
+    """A ResNet's classification, or the autoencoder's reconstruction, without augmentation."""
+    from corejax.training.objectives import Classification, Reconstruction
+
+    if arch == "alexnet":
+        return Reconstruction(Network(arch, px, rows.LATENT, dtype=dtype), Augmentation())
+    return Classification(Network(arch, px, head=(rows.CLASSES,), dtype=dtype), Augmentation())
+
+
+def step(arch: str, px: int, batch: int) -> Call:
     """Forward, backward and an SGD update."""
-    network, optimiser = Network(arch, px, head=(12,)), Optimiser("sgd", 1e-3)
-    state = hardware.put(loop.initial_state(random_variables(network, 0), optimiser), hardware.replicated())
-    data = {"images": inputs.images(batch, px), "labels": np.arange(batch, dtype=np.int32) % 12}
-    data = hardware.put(data, hardware.batch_sharding())
+    from corejax.training import loop
+    from corejax.training.optimisers import Optimiser
+
+    objective, optimiser = trainee(arch, px), Optimiser("sgd", 1e-3)
+    state = hardware.put(loop.initial_state(random_variables(objective.network, 0), optimiser), hardware.replicated())
+    data = hardware.put({"images": inputs.images(batch, px), "labels": inputs.labels(batch)}, hardware.batch_sharding())
 
     def call() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(
-            loop.train_step(Classification(network, Augmentation()), optimiser, state, data, 0)
-        )
+        state, _ = jax.block_until_ready(loop.train_step(objective, optimiser, state, data, 0))
 
     return call
 
 
-def pretrain(px: int, batch: int) -> Callable[[], Any]:
+def pretrain(px: int, batch: int, steps: int) -> Call:
     """GeoCLR with SimCLR's augmentation, from the store: neighbour search, pipeline and loop."""
+    from corejax.training.pretraining import network_for, pretrain_network
+
     store = inputs.store(px)
-    settings = PretrainSettings.build(augmentation="simclr", input_px=px, batch_size=batch // 2, steps=PRETRAIN_STEPS)
+    settings = PretrainSettings.build(augmentation="simclr", input_px=px, batch_size=batch // 2, steps=steps)
     network = network_for(settings, px)
     variables = random_variables(network, 0)
     return lambda: pretrain_network(network, variables, store.patches, store.layout.positions(), settings)
 
 
-def embed(px: int, batch: int) -> Callable[[], Any]:
-    """ResNet-18's features of uint8 patches on the host."""
-    network, patches = Network("resnet18", px), inputs.images(batch * EMBED_BATCHES, px)
+def embed(px: int, batch: int, patches: int) -> Call:
+    """The features of ResNet-18's four stages, for uint8 patches on the host. We choose our own batch size."""
+    from corejax.training import inference
+
+    network, images = Network("resnet18", px), inputs.images(patches, px)
     variables = hardware.put(random_variables(network, 0), hardware.replicated())
-    return lambda: inference.apply(network, variables, patches, "embedding")
+    return lambda: inference.apply(network, variables, images, "embedding")
 
 
-def nt_xent(pairs: int) -> Callable[[], Any]:
-    """The loss and both gradients."""
-    z1, z2 = jax.device_put(tuple(inputs.projections(pairs, PROJECTION)))
-    function = jax.jit(jax.value_and_grad(losses.nt_xent, (0, 1)))
-    return lambda: jax.block_until_ready(function(z1, z2))
+def _petro(trains: bool) -> Call:
+    from corejax.data.framing import Frames
+    from corejax.training.transfer import HIDDEN_UNITS, Crops, logits_of, train_on_photos
+
+    files, network = inputs.photos(), Network("resnet18", rows.CROP_PX, head=(HIDDEN_UNITS, rows.CLASSES))
+    variables, ids, folder = random_variables(network, 0), np.arange(len(files)), inputs.scratch("petro")
+    settings = PetroSettings.build(init="random", epochs=rows.PHOTO_EPOCHS, batch_size=rows.PHOTO_BATCH, accumulate=1)
+
+    def call() -> Any:
+        frames = Frames(files, rows.FRAME, balance=True, keep=trains)
+        if not trains:
+            return logits_of(network, variables, Crops(frames, ids, rows.CROP_PX))
+        shutil.rmtree(folder, ignore_errors=True)
+        training, validation = (Crops(frames, part, rows.CROP_PX) for part in np.split(ids, [rows.TRAINING_PHOTOS]))
+        return train_on_photos(network, variables, training, validation, inputs.labels(len(ids)), settings, folder)
+
+    return call
+
+
+petro_train, petro_predict = functools.partial(_petro, trains=True), functools.partial(_petro, trains=False)
+
+
+def svm(patches: int) -> Call:
+    """Each patch's class, by libsvm's votes."""
+    from corejax.classifier.evidence import Points
+    from corejax.classifier.svm import Kernel, Svm
+
+    known, classes, unknown = inputs.features(patches)
+    known, unknown = (Points(x, x, np.zeros((len(x), 2))) for x in (known, unknown))
+    fitted = Svm.fit(known, classes, Kernel(rows.SVM_GAMMA), rows.SVM_C)
+    return lambda: fitted.scores(unknown, by_votes=True).argmax(1)
+
+
+def pipeline(batch: int) -> Call:
+    """GeoCLR's batches of 100 px patches, from a 600 MB store in the page cache."""
+    from corejax.data.pipelines import prefetched
+    from corejax.training.pretraining import batches_for
+
+    store, settings = inputs.store(100, 10), PretrainSettings.build(batch_size=batch // 2, steps=rows.PIPELINE_STEPS)
+    batches = batches_for(settings, store.patches, store.layout.positions())[0]
+    return lambda: collections.deque(prefetched(batches), 0)
+
+
+def ingest(suffix: str, px: int) -> Call:
+    """All of `corejax.ingest`, into a new folder: checks, decoding, cutting, and writing through to the disk."""
+    table, folder = inputs.scans(suffix)[0], inputs.scratch("ingested")
+    return lambda: (corejax.ingest(table, folder, patch_px=px), shutil.rmtree(folder))

@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from typing import Any
 
-PRETRAIN_STEPS = 16  # in one timed call
-EMBED_BATCHES = 8
-PROJECTION = 128
+PIPELINE_STEPS = 200  # in one timed call
+PROJECTION, LATENT, CLASSES = 128, 16, 12
+PHOTOS, TRAINING_PHOTOS, PHOTO_BATCH, PHOTO_EPOCHS = 48, 32, 16, 2  # the other photographs validate
+FRAME, CROP_PX = (646, 484), 224
+INGESTED_M = 6
+SVM_GAMMA, SVM_C = 0.5, 3.0
+
+_CPU_BATCHES = {32: 256, 64: 128, 100: 64, 224: 16}  # images in a step
+_ACCELERATOR_BATCH = 512
+_EMBEDDED_ON_CPU = {32: 4096, 64: 2048, 100: 1024, 224: 256}
+_COMPILED = [{"compiled": False}, {"compiled": True}]
 
 
 @dataclass(frozen=True)
@@ -17,30 +25,52 @@ class Row:
     arguments: dict[str, Any]
     items: int  # in one timed call
     unit: str
-    peer: str
-    default: bool = False  # run when no names are given
+    peer: str = ""
+    variants: tuple[dict[str, Any], ...] = ()  # the peer's settings; it is credited with the fastest
+    target: float | None = None  # of our rate over the peer's
 
 
-def variants(row: Row, gpu: bool, cores: int) -> list[dict[str, Any]]:
-    """The peer's settings to try. It is credited with the fastest."""
-    if row.function == "pretrain":
-        workers = [{"workers": n, "compiled": False} for n in sorted({0, max(cores // 2, 1), cores})]
-        return [*workers, {"workers": cores if gpu else 0, "compiled": True}]
-    return [{"compiled": False}, {"compiled": True}] if row.peer == "PyTorch" else [{}]
+def _network_rows(gpu: bool, cores: int) -> list[Row]:
+    def row(name: str, px: int, items: int, unit: str, peer: str, variants: list, targets: tuple, **more: Any) -> Row:
+        arguments = {"px": px, "batch": _ACCELERATOR_BATCH if gpu else _CPU_BATCHES[px]} | more
+        function, target = name.partition("-")[0], targets[gpu] if gpu or px < 224 else None
+        return Row(f"{name}-{px}px", function, arguments, items, unit, peer, tuple(variants), target)
 
-
-def _rows() -> list[Row]:
+    loaders = [{"workers": n, "compiled": False} for n in sorted({0, max(cores // 2, 1), cores})]
+    loaders += [{"workers": n, "compiled": True} for n in (0, cores)]
+    on_device = [variant | {"augment": "on the device"} for variant in _COMPILED]
     rows = []
-    for px, batch in [(32, 256), (64, 128), (100, 64), (224, 16)]:
-        size = {"px": px, "batch": batch}
-        for arch in ("resnet18", "resnet50"):
-            default = (arch, px) == ("resnet18", 32)
-            rows.append(Row(f"step-{arch}-{px}px", "step", size | {"arch": arch}, batch, "images", "PyTorch", default))
-        rows.append(Row(f"pretrain-{px}px", "pretrain", size, batch * PRETRAIN_STEPS, "views", "lightly", px == 32))
-        rows.append(Row(f"embed-{px}px", "embed", size, batch * EMBED_BATCHES, "patches", "PyTorch"))
-    for pairs in (256, 1500, 4096, 8192):
-        rows.append(Row(f"nt-xent-{pairs}", "nt_xent", {"pairs": pairs}, pairs, "pairs", "PyTorch", pairs < 8192))
-    return sorted(rows, key=lambda row: row.name.rpartition("-")[0])
+    for px, batch in _CPU_BATCHES.items():
+        batch, patches = (_ACCELERATOR_BATCH, 20_480) if gpu else (batch, _EMBEDDED_ON_CPU[px])
+        steps = 16 if gpu or px == 32 else 8  # in one timed call
+        rows.append(
+            row("pretrain", px, batch * steps, "views", "lightly", loaders, (2 if px == 32 else 1.3, 4), steps=steps)
+        )
+        rows.append(row("pretrain-batched", px, batch * steps, "views", "PyTorch", on_device, (None, 1.3), steps=steps))
+        for arch in ("resnet18", "resnet50", "alexnet"):
+            rows.append(row(f"step-{arch}", px, batch, "images", "PyTorch", _COMPILED, (1, 1.2), arch=arch))
+        batches = [variant | {"batch": n} for variant in _COMPILED for n in (batch // 2, 2 * batch)]
+        rows.append(row("embed", px, patches, "patches", "PyTorch", batches, (1.2, 1.5), patches=patches))
+    rows.sort(key=lambda row: row.name.rpartition("-")[0])
+    for name, photos in [("train", TRAINING_PHOTOS * PHOTO_EPOCHS), ("predict", PHOTOS)]:
+        variants = tuple(variant | {"workers": n} for variant in _COMPILED for n in (0, cores))
+        rows.append(Row(f"petro-{name}", f"petro_{name}", {}, photos, "photographs", "torchvision", variants, 1 + gpu))
+    return rows
 
 
-ROWS = {row.name: row for row in _rows()}
+def all_rows(gpu: bool, cores: int) -> dict[str, Row]:
+    """The rows by name, with the batch sizes and targets for this kind of device."""
+    rows = []
+    for function in ("nt_xent", "affinity_kl"):
+        for pairs in (256, 1500, 4096, 8192, 32_768):
+            target = 3 if pairs >= 4096 and not gpu else 2
+            peer = ("PyTorch", tuple(_COMPILED), target) if pairs < 32_768 else ()  # whose one matrix would be 16 GiB
+            rows.append(Row(f"{function.replace('_', '-')}-{pairs}", function, {"pairs": pairs}, pairs, "pairs", *peer))
+    rows += _network_rows(gpu, cores)
+    patches = 200_000 if gpu else 30_000
+    rows.append(Row("svm", "svm", {"patches": patches}, patches, "patches", "scikit-learn", ({},), 100 if gpu else 20))
+    rows.append(Row("pipeline", "pipeline", {"batch": 256}, 256 * PIPELINE_STEPS, "patches"))
+    for name, px in [("jpg", 100), ("png", 100), ("tif", 100), ("jpg-resized", 64)]:
+        peer = "Pillow, decoding alone", ({},), 1 / 1.5
+        rows.append(Row(f"ingest-{name}", "ingest", {"suffix": name[:3], "px": px}, INGESTED_M, "metres", *peer))
+    return {row.name: row for row in rows}

@@ -17,6 +17,8 @@ rng = np.random.default_rng(0)
 CENTRES = rng.standard_normal((3, 6), np.float32)
 LOSSES = {
     "nt_xent": lambda a, b, axis: nt_xent(a, b, axis_name=axis),
+    "cold": lambda a, b, axis: nt_xent(a, b, 0.01, axis_name=axis),
+    "sparse": lambda a, b, axis: affinity_kl(a, b * 30, 1.5, kernel="gaussian", axis_name=axis),
     "student": lambda a, b, axis: affinity_kl(a, b, 1.5, kernel="student", axis_name=axis),
     "gaussian": lambda a, b, axis: affinity_kl(a, b, 1.5, kernel="gaussian", axis_name=axis),
     "clustering": lambda a, b, axis: clustering_kl(a, CENTRES, axis_name=axis),

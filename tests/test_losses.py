@@ -39,11 +39,21 @@ def assert_matches(function, reference, x):
         assert (gradient * direction).sum() == pytest.approx(slope, abs=2e-5 * np.linalg.norm(gradient))
 
 
-@pytest.mark.parametrize(("pairs", "temperature"), [(2, 0.5), (37, 0.1), (37, 0.01), (777, 0.1)])
+@pytest.mark.parametrize(
+    ("pairs", "temperature"), [(2, 0.5), (37, 0.1), (37, 0.01), (777, 0.1), (777, 0.01), (37, 0.017)]
+)
 def test_nt_xent_matches_float64(pairs, temperature):
     assert_matches(
         lambda z: nt_xent(z[0], z[1], temperature), lambda z: nt_xent_64(z, temperature), normal(2, pairs, 8)
     )
+
+
+@pytest.mark.parametrize("temperature", [0.01, 0.2])
+def test_nt_xent_has_a_gradient_in_its_temperature_and_a_forward_derivative(temperature):
+    z = normal(2, 20, 8)
+    slope = (nt_xent_64(z, temperature + 1e-6) - nt_xent_64(z, temperature - 1e-6)) / 2e-6
+    for derivative in (jax.grad, jax.jacfwd):
+        assert derivative(lambda t: nt_xent(z[0], z[1], t))(temperature) == pytest.approx(slope, rel=1e-3)
 
 
 def test_nt_xent_of_identical_embeddings_is_the_log_of_the_rivals():
@@ -59,7 +69,9 @@ def test_nt_xent_stays_finite(dtype, pairs):
 
 
 @pytest.mark.parametrize("kernel", ["student", "gaussian"])
-@pytest.mark.parametrize(("count", "spread", "depth"), [(21, 1, 0), (21, 1, 300_000), (21, 500, 0), (1101, 3, 0)])
+@pytest.mark.parametrize(
+    ("count", "spread", "depth"), [(21, 1, 0), (21, 1, 300_000), (21, 500, 0), (1101, 3, 0), (1601, 500, 0)]
+)
 def test_affinity_matches_float64(kernel, count, spread, depth):
     positions = normal(count, 3, seed=5) * spread + np.float32(depth)
     assert_matches(
@@ -92,4 +104,4 @@ def test_memory_is_linear(loss):
 def test_losses_and_training_agree_on_one_and_four_devices():
     done = python("-m", "tests.on_four_devices", devices=4)
     assert done.returncode == 0, done.stderr
-    assert done.stdout.split() == ["nt_xent", "student", "gaussian", "clustering", "step"]
+    assert done.stdout.split() == ["nt_xent", "cold", "sparse", "student", "gaussian", "clustering", "step"]

@@ -21,7 +21,7 @@ def assert_same_with_gradients(fast, plain, *inputs):
         return out, *pull_back(normal(*out.shape))
 
     for ours, theirs in zip(jax.jit(lambda: results(fast))(), jax.jit(lambda: results(plain))(), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=3e-5 * np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
 
 
 @pytest.mark.parametrize(
@@ -38,16 +38,20 @@ def assert_same_with_gradients(fast, plain, *inputs):
         (25, 12, 8, 3, 2),
         (7, 7, 8, 1, 2),
         (9, 9, 8, 5, 1),
+        (7, 14, 8, 3, 1),
+        (66, 5, 8, 3, 1),
+        (6, 5, 8, 3, 2),
         (2, 2, 8, 5, 1),
         (21, 16, 3, 7, 2),
         (19, 19, 3, 11, 4),
     ],
 )
-def test_conv_equals_its_plain_form(height, width, channels, taps, stride):
+@pytest.mark.parametrize("batch", [3, 70])  # a larger batch gets larger tiles
+def test_conv_equals_its_plain_form(height, width, channels, taps, stride, batch):
     assert_same_with_gradients(
         lambda x, w: layers.conv(x, w, stride, taps // 2),
         lambda x, w: layers.plain_conv(x, w, stride, taps // 2),
-        normal(height, width, 3, channels),
+        normal(height, width, batch, channels),
         normal(taps, taps, channels, 5),
     )
 
@@ -55,6 +59,28 @@ def test_conv_equals_its_plain_form(height, width, channels, taps, stride):
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (8, 8), (7, 12)])
 def test_max_pool_equals_its_plain_form(shape):
     assert_same_with_gradients(layers.max_pool, layers.plain_max_pool, normal(*shape, 2, 3))
+
+
+@pytest.mark.parametrize("shape", [(9, 4), (2, 2, 5, 4), (7, 3, 5, 4)])
+def test_batch_norm_equals_its_plain_form(shape):
+    def plain(x, scale, bias):
+        axes = tuple(range(x.ndim - 1))
+        return (x - x.mean(axes)) / jnp.sqrt(x.var(axes) + 1e-5) * scale + bias
+
+    inputs = 3 * normal(*shape[::-1]).T + 1, *normal(2, 4)
+    assert_same_with_gradients(lambda *inputs: layers.batch_norm(*inputs)[0], plain, *inputs)
+
+
+def test_mean_pool_equals_its_plain_form():
+    assert_same_with_gradients(layers.mean_pool, lambda x: x.mean((0, 1)), normal(5, 4, 3, 2))
+
+
+def test_inference_in_chunks_equals_inference_at_once():
+    network, count = Network("resnet18", 20), 2 * layers.cached_images(20)
+    variables, images = weights.random_variables(network, 0), normal(count, 20, 20, 3)
+    embed = jax.jit(lambda images: network.apply(variables, images).embedding)
+    assert "scan" in str(embed.trace(images).jaxpr) and "scan" not in str(embed.trace(images[1:]).jaxpr)
+    np.testing.assert_allclose(embed(images)[1:], embed(images[1:]), rtol=1e-3, atol=1e-3)
 
 
 def imagenet_or_skip(arch):

@@ -12,7 +12,7 @@ from sklearn.svm import SVC
 
 from corejax.classifier.evidence import Points
 
-_TILE = 2**18  # kernel values at a time: they stay in cache
+_TILE = 2**20  # kernel values at a time: they stay in cache
 
 
 class Kernel(NamedTuple):

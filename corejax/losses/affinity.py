@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.losses.pairwise import gather, matmul, over_pairs, squared_distances, with_gradient
+from corejax.losses.pairwise import gather, matmul, over_pairs, squared_distances, total, with_gradient
 
 _LEAST_LOG = -50.0  # smaller affinities change nothing, and their products are slow to underflow
 
@@ -34,8 +34,12 @@ def _divergence(
         return (totals, [matmul(x, columns[2]) for x in weights]), (totals, [matmul(x.T, rows[2]) for x in weights])
 
     coordinates = list(lax.stop_gradient(positions).T)
-    if kernel == "gaussian":  # relative to the nearest pair: in a sparse batch, every affinity would underflow
-        nearest = -over_pairs(closeness, coordinates, axis_name, maximum=True)
+    if kernel == "gaussian":  # in a sparse batch every affinity would underflow, so they are relative to the largest
+        nearest = lax.cond(
+            total((jnp.diff(positions, axis=0) ** 2).sum(1) < 4 * d_max**2, axis_name) > 0,
+            lambda: jnp.float32(0),  # two successive points are near, so it is not sparse
+            lambda: -over_pairs(closeness, coordinates, axis_name, maximum=True),
+        )
     with_ones = jnp.column_stack([latents, jnp.ones(len(latents))])  # so that one product also sums the weights
     (p, q, log_ratio), (attraction, repulsion) = over_pairs(sums, (latents, coordinates, with_ones), axis_name)
     pull = 4 * (attraction / p - repulsion / q)

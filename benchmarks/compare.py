@@ -1,0 +1,75 @@
+"""Times the sides of a row in turn, round after round, so that a machine's slow minute slows all of them."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.rows import Row
+
+_ROUNDS = 5
+_OUTCLASSED = 1.2  # a setting of the peer that is this much slower than its best is not timed again
+
+
+class Side(contextlib.AbstractContextManager):
+    """A process that runs `benchmarks.measure`, and what it has reported."""
+
+    def __init__(self, side: str, row: Row, variant: dict[str, Any], caches: Path | None) -> None:
+        print(f"{row.name}: {side} {variant or ''}", file=sys.stderr, flush=True)
+        request, pipe = json.dumps([side, row.function, row.arguments | variant]), subprocess.PIPE
+        self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        command, environment = [sys.executable, "-m", "benchmarks.measure", request], dict(os.environ)
+        if caches:  # empty ones, so that the first call compiles
+            folder = str(caches / f"{row.name}-{side}-{variant.get('batch')}")
+            environment |= {"JAX_COMPILATION_CACHE_DIR": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
+        self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, text=True, env=environment)
+        self.seconds: list[float] = []
+        self.record: dict[str, Any] = {"variant": variant} | self.ask(None)
+
+    def ask(self, request: str | None) -> Any:
+        """The process's next answer."""
+        if request:
+            print(request, file=self._process.stdin, flush=True)
+        if not (answer := self._process.stdout.readline()):
+            self._log.seek(0)
+            sys.exit(f"{self._log.read()}\nthis side failed")
+        return json.loads(answer)
+
+    def time(self) -> None:
+        """One more round. Its peak memory is the process's so far."""
+        answer = self.ask("time")
+        self.seconds += answer["seconds"]
+        self.record |= {
+            "peak_mib": answer["peak_mib"],
+            "seconds": np.quantile(self.seconds, [0.25, 0.5, 0.75]).tolist(),
+        }
+
+    def __exit__(self, *_: object) -> None:
+        self._process.communicate()
+        self._log.close()
+
+
+def compare(row: Row, caches: Path | None = None) -> dict[str, Any]:
+    """Our record, those of the peer's settings (fastest first), and the operations in a call, as PyTorch counts."""
+    with contextlib.ExitStack() as stack:
+        ours = stack.enter_context(Side("ours", row, {}, caches))
+        peers = [stack.enter_context(Side("peers", row, variant, caches)) for variant in row.variants]
+        if peers and (ours.record["device"] == "cpu") != (peers[0].record["device"] == "cpu"):
+            sys.exit("JAX and PyTorch run on different kinds of device; install both for the same one")
+        contenders = peers
+        for turn in range(1 + _ROUNDS):
+            for side in (ours, *contenders):
+                if turn == 1:
+                    side.seconds.clear()  # the first round warms up
+                side.time()
+            best, margin = min((min(peer.seconds) for peer in contenders), default=0), _OUTCLASSED if turn else 2
+            contenders = [peer for peer in contenders if min(peer.seconds) < margin * best]
+        operations = peers[0].ask("count") if peers else 0
+    ranked = sorted(peers, key=lambda peer: peer.record["seconds"][1])
+    return {"row": row.name, "ours": ours.record, "peers": [peer.record for peer in ranked], "operations": operations}

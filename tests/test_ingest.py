@@ -197,6 +197,16 @@ def test_all_bad_rows_are_named_at_once_and_nothing_is_made(tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_damage_that_only_decoding_finds_is_named_and_changes_nothing(tmp_path):
+    ingested(tmp_path, {})
+    before = snapshot(tmp_path / "run")
+    Image.fromarray(noise(200, 60)).save(file := tmp_path / "bad.tif", compression="tiff_adobe_deflate")
+    file.write_bytes(file.read_bytes()[:8] + bytes(500) + file.read_bytes()[508:])
+    with pytest.raises(CorejaxError, match="bad.tif is damaged"):
+        ingested(tmp_path, {}, {"top_m": 1, "bottom_m": 1.2, "hole": "B"}, {"image": "bad.tif", "hole": "C"})
+    assert snapshot(tmp_path / "run") == before
+
+
 def test_growing_keeps_ids_and_a_change_rebuilds(tmp_path):
     first = np.array(ingested(tmp_path, {"top_m": 1, "bottom_m": 1.2}, patch_mm=20).patches)
     grown = ingested(tmp_path, {"top_m": 1, "bottom_m": 1.2}, {})

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ImageOps
 
-from corejax.data.images import ImageSource, load_image, resample
+from corejax.data.images import ImageSource, as_rgb, load_image, resample
 
 _KEPT_BYTES = 1_500_000_000
 _CLIPPED_PERCENT = 0.5  # at each end, as in the code of Pires de Lima & Duarte 2021
@@ -18,8 +18,7 @@ def frame(source: ImageSource, size: tuple[int, int], balance: bool) -> np.ndarr
     """
     image = load_image(source)
     if balance:
-        image = Image.fromarray(resample(image, (0, 0, *image.size), image.size)[..., :3])
-        image = ImageOps.autocontrast(image, _CLIPPED_PERCENT)
+        image = ImageOps.autocontrast(as_rgb(image), _CLIPPED_PERCENT)
     turned = image.height > image.width and size[0] > size[1]
     width, height = size[::-1] if turned else size
     scale = min(image.width / width, image.height / height)

@@ -190,6 +190,13 @@ def resample(image: Image.Image, box: Box, size: tuple[int, int]) -> np.ndarray:
     return out
 
 
+def as_rgb(image: Image.Image) -> Image.Image:
+    """The whole image in sRGB, black where it is transparent."""
+    if image.mode == "RGB" and not (image.has_transparency_data or image.info.get("icc_profile")):
+        return image
+    return Image.fromarray(resample(image, (0, 0, *image.size), image.size)[..., :3])
+
+
 def has_picture(patches: np.ndarray) -> np.ndarray:
     """Which of the patches [N, H, W, 3 or 4] are mostly opaque and more than one flat value."""
     channels = patches.shape[-1]

@@ -17,7 +17,7 @@ def _divergence(
 ) -> tuple[jax.Array, jax.Array]:
     """The loss and its gradient, which is t-SNE's: 4 times the sum over j of (p - q)(h_i - h_j) / (1 + d^2)."""
 
-    def apart(rows: Any, columns: Any) -> jax.Array:
+    def apart(rows: Any, columns: Any) -> Any:
         return sum((row[:, None] - column) ** 2 for row, column in zip(rows, columns, strict=True))
 
     def closeness(rows: Any, columns: Any, counts: jax.Array) -> Any:

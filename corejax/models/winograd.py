@@ -72,7 +72,7 @@ def _apply(matrix: np.ndarray, x: jax.Array) -> jax.Array:
     """`matrix @ x`, over as many leading axes of x as the matrix has columns."""
     x = x.reshape(matrix.shape[1], -1)
     is_identity = matrix.shape[0] == matrix.shape[1] and np.array_equal(matrix, np.eye(len(matrix)))
-    return x if is_identity else matrix.astype(np.float32) @ x
+    return x if is_identity else jnp.matmul(matrix.astype(np.float32), x)
 
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:

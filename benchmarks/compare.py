@@ -25,8 +25,8 @@ class Side(contextlib.AbstractContextManager):
         request, pipe = json.dumps([side, row.function, row.arguments | variant]), subprocess.PIPE
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         command, environment = [sys.executable, "-m", "benchmarks.measure", request], dict(os.environ)
-        if caches:  # empty ones, so that the first call compiles
-            folder = str(caches / f"{row.name}-{side}-{variant.get('batch')}")
+        if caches:  # empty for each row, so that its first compiled setting pays for compiling
+            folder = str(caches / f"{row.name}-{side}")
             environment |= {"JAX_COMPILATION_CACHE_DIR": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=self._log, text=True, env=environment)
         self.seconds: list[float] = []

@@ -61,7 +61,7 @@ def network(arch: str, px: int, batch: int) -> Errors:
     variables, key = random_variables(objective.network, 0), jax.random.key(0)
     data = {"images": inputs.images(batch, px), "labels": inputs.labels(batch)}
     for parameter, values in zip(model.parameters(), _as_torch(variables["params"], model), strict=True):
-        parameter.data.copy_(torch.tensor(values))
+        parameter.data.copy_(torch.tensor(values).view_as(parameter))
 
     @jax.jit
     def in_jax(variables: Any, data: Any) -> Any:
@@ -113,6 +113,7 @@ CHECKS: dict[str, Callable[[], Errors]] = {
         losses.clustering_kl, torch_models.clustering_kl, np.split(inputs.normal(512, 16), [500])
     ),
     "resnet18": lambda: network("resnet18", 100, 32),
+    "resnet18 at 32 px": lambda: network("resnet18", 32, 128),
     "resnet50": lambda: network("resnet50", 64, 16),
     "alexnet": lambda: network("alexnet", 50, 32),
     "svm": lambda: {"classes": [float(np.mean(ours.svm(3000)() != peers.svm(3000)())), 0.0]},

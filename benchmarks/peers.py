@@ -1,8 +1,7 @@
 """The peers' side: channels-last, fused optimisers, bfloat16 on a GPU, and the same allocator setting as ours."""
 
 import functools
-import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +15,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from torchvision.transforms import v2
 
 from benchmarks import inputs, rows, torch_models
-from benchmarks.torch_models import normalised
+from benchmarks.torch_models import DEVICE, normalised
 from corejax.hardware import keep_freed_memory
 
 Call = Callable[[], Any]
-GPU = torch.cuda.is_available()
-DEVICE = "cuda" if GPU else "cpu"
+GPU = DEVICE == "cuda"
 
 keep_freed_memory()
 torch.set_flush_denormal(True)  # as XLA does
@@ -58,6 +56,7 @@ def _compiled(function: Any, compiled: bool, **options: Any) -> Any:
 
 def _updater(optimiser: torch.optim.Optimizer, loss: Callable[..., torch.Tensor], clip: float = 0) -> Callable:
     def update(*batch: torch.Tensor) -> None:
+        torch.compiler.cudagraph_mark_step_begin()
         optimiser.zero_grad()
         with _autocast():
             value = loss(*batch)
@@ -119,29 +118,39 @@ def _loader(dataset: data.Dataset, batch: int, workers: int, **options: Any) -> 
 
 def pretrain(px: int, batch: int, steps: int, compiled: bool, workers: int = 0, augment: str = "") -> Call:
     """SimCLR on decoded patches from our store: with lightly's transform and loss, or else batched on the device."""
-    patches, model = inputs.store(px).patches, _placed(torch_models.resnet("resnet18", 512, rows.PROJECTION))
+    patches, model = inputs.store(px).patches, _placed(torch_models.resnet("resnet18", px, 512, rows.PROJECTION))
     network = _compiled(model, compiled)
     if augment:
         resident, criterion = torch.tensor(patches, device=DEVICE), torch_models.nt_xent
         views = _compiled(torch_models.simclr_views, compiled)
-        drawn = (torch.randint(len(patches), (batch // 2,), device=DEVICE).repeat(2) for _ in itertools.count())
-        batches = (views(resident[ids]) for ids in drawn)
+
+        def batches() -> Iterator[torch.Tensor]:
+            for ids in torch.randint(len(patches), (steps, batch // 2), device=DEVICE):
+                yield views(resident[ids.repeat(2)]).clone()
+
     else:
         from lightly.loss import NTXentLoss
         from lightly.transforms import SimCLRTransform
 
         transform, criterion = SimCLRTransform(px), NTXentLoss(0.1)
         pairs = _Mapped(len(patches), lambda index: transform(Image.fromarray(patches[index])))
-        loader = _loader(pairs, batch // 2, workers, sampler=data.RandomSampler(pairs, num_samples=10**9))
-        joined = (torch.cat([x.to(DEVICE, non_blocking=True) for x in pair]) for pair in loader)
-        batches = (x.contiguous(memory_format=torch.channels_last) for x in joined)
+        sampler = data.RandomSampler(
+            pairs, num_samples=steps * batch // 2
+        )  # no more, or workers would run ahead of the clock
+        loader = _loader(pairs, batch // 2, workers, sampler=sampler)
+
+        def batches() -> Iterator[torch.Tensor]:
+            for pair in loader:
+                views = torch.cat([x.to(DEVICE, non_blocking=True) for x in pair])
+                yield views.contiguous(memory_format=torch.channels_last)
+
     update = _updater(_sgd(model), lambda x: criterion(*network(x).float().chunk(2)))
-    return lambda: (list(map(update, itertools.islice(batches, steps))), _wait())
+    return lambda: (list(map(update, batches())), _wait())
 
 
 def embed(px: int, batch: int, patches: int, compiled: bool) -> Call:
     """ResNet-18's features of uint8 patches on the host. Compiling also folds batch norm into the weights."""
-    model, images = _placed(torch_models.resnet("resnet18")).eval(), torch.tensor(inputs.images(patches, px))
+    model, images = _placed(torch_models.resnet("resnet18", px)).eval(), torch.tensor(inputs.images(patches, px))
     images = images.pin_memory() if GPU else images
     forward = _compiled(lambda x: model(normalised(x.permute(0, 3, 1, 2) / 255)), compiled, freezing=True)
 
@@ -169,15 +178,15 @@ def _predicted(forward: Callable, loader: data.DataLoader) -> torch.Tensor:
 
 def petro_predict(compiled: bool, workers: int) -> Call:
     """Colour balance, five crops and their mean logits, from JPEG files."""
-    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", 1000, rows.CLASSES)).eval()
+    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES)).eval()
     loader = _loader(_Mapped(len(files), lambda index: _crops(files[index])), rows.PHOTO_BATCH if GPU else 4, workers)
     forward = _compiled(functools.partial(_photo_logits, model), compiled, freezing=True)
     return lambda: _predicted(forward, loader)
 
 
 def petro_train(compiled: bool, workers: int) -> Call:
-    """Adam on flipped and turned crops, with a validation each epoch. Decoded photographs are kept, as ours are."""
-    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", 1000, rows.CLASSES))
+    """Adam on flipped and turned crops, with a validation each epoch. Each process keeps what it has decoded."""
+    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES))
     logits = _compiled(functools.partial(_photo_logits, model), compiled)
     adam = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     update = _updater(adam, lambda x, y: functional.cross_entropy(logits(x), y), clip=2.5)

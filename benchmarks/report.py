@@ -38,9 +38,15 @@ def _line(row: Row, result: Result, peak: float) -> list[str]:
     if result["peers"]:
         target = "" if row.target is None else f"{row.target:.3g}×{'' if _ratio(result) >= row.target else ', missed'}"
         cells[3:] = _rate(row, sides[1]), _setting(row, sides[1]["variant"]), f"**{_ratio(result):.2f}×**", target
+    compiling = (
+        [result["ours"]],
+        [p for p in result["peers"] if p["variant"].get("compiled") == sides[-1]["variant"].get("compiled")],
+    )
     return cells + [
         " / ".join(f"{side['peak_mib']:,}" for side in sides),
-        " / ".join(f"{max(side['first_call_s'] - side['seconds'][1], 0):.0f}" for side in sides),
+        " / ".join(
+            f"{max(max(s['first_call_s'] - s['seconds'][1] for s in group), 0):.0f}" for group in compiling if group
+        ),
         " / ".join(
             f"{100 * result['operations'] / side['seconds'][1] / peak:.0f}" for side in sides if result["operations"]
         ),

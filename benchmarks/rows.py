@@ -11,7 +11,7 @@ INGESTED_M = 6
 SVM_GAMMA, SVM_C = 0.5, 3.0
 
 _CPU_BATCHES = {32: 256, 64: 128, 100: 64, 224: 16}  # images in a step
-_ACCELERATOR_BATCH = 512
+_ACCELERATOR_BATCHES = {32: 512, 64: 512, 100: 512, 224: 128}  # all the sides must fit in memory together
 _EMBEDDED_ON_CPU = {32: 4096, 64: 2048, 100: 1024, 224: 256}
 _COMPILED = [{"compiled": False}, {"compiled": True}]
 
@@ -32,7 +32,7 @@ class Row:
 
 def _network_rows(gpu: bool, cores: int) -> list[Row]:
     def row(name: str, px: int, items: int, unit: str, peer: str, variants: list, targets: tuple, **more: Any) -> Row:
-        arguments = {"px": px, "batch": _ACCELERATOR_BATCH if gpu else _CPU_BATCHES[px]} | more
+        arguments = {"px": px, "batch": _ACCELERATOR_BATCHES[px] if gpu else _CPU_BATCHES[px]} | more
         function, target = name.partition("-")[0], targets[gpu] if gpu or px < 224 else None
         return Row(f"{name}-{px}px", function, arguments, items, unit, peer, tuple(variants), target)
 
@@ -41,8 +41,8 @@ def _network_rows(gpu: bool, cores: int) -> list[Row]:
     on_device = [variant | {"augment": "on the device"} for variant in _COMPILED]
     rows = []
     for px, batch in _CPU_BATCHES.items():
-        batch, patches = (_ACCELERATOR_BATCH, 20_480) if gpu else (batch, _EMBEDDED_ON_CPU[px])
-        steps = 16 if gpu or px == 32 else 8  # in one timed call
+        batch, patches = (_ACCELERATOR_BATCHES[px], 20_480) if gpu else (batch, _EMBEDDED_ON_CPU[px])
+        steps = 64 if gpu else 16 if px == 32 else 8  # in one timed call
         rows.append(
             row("pretrain", px, batch * steps, "views", "lightly", loaders, (2 if px == 32 else 1.3, 4), steps=steps)
         )

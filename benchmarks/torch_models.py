@@ -9,18 +9,28 @@ from torch.nn import functional
 
 from benchmarks.rows import CLASSES, LATENT
 
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+_MEAN, _STD, _LUMA = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225], [0.299, 0.587, 0.114]], device=DEVICE)[
+    ..., None, None
+]
 _CONVS = ((3, 96, 11, True), (96, 256, 5, True), (256, 384, 3, False), (384, 384, 3, False), (384, 256, 3, True))
 
 
 def normalised(images: torch.Tensor) -> torch.Tensor:
     """[N, 3, H, W] from 0 to 1 -> ImageNet's scale."""
-    return (images - images.new_tensor(_MEAN)[:, None, None]) / images.new_tensor(_STD)[:, None, None]
+    return (images - _MEAN.to(images.device)) / _STD.to(images.device)
 
 
-def resnet(arch: str, *head: int) -> nn.Module:
-    """torchvision's ResNet, with an MLP of these widths in place of its last layer."""
+def resnet(arch: str, px: int, *head: int) -> nn.Module:
+    """torchvision's ResNet, with an MLP of these widths in place of its last layer.
+
+    It is given our saving on 1 x 1 maps, where a kernel needs only its centre, so that both do the same work.
+    """
     model, layers = getattr(torchvision.models, arch)(), []
+    for block in model.layer4 if px <= 32 else ():
+        for name, layer in list(block.named_children()):
+            if isinstance(layer, nn.Conv2d) and layer.stride == (1, 1):
+                setattr(block, name, nn.Conv2d(layer.in_channels, layer.out_channels, 1, bias=False))
     for width, following in zip((model.fc.in_features, *head), head, strict=False):
         layers += [nn.Linear(width, following), nn.ReLU(True)]
     model.fc = nn.Sequential(*layers[:-1])
@@ -73,7 +83,7 @@ class Autoencoder(nn.Module):
 
 def trainee(arch: str, px: int) -> nn.Module:
     """The network of a `step` row."""
-    return Autoencoder(px) if arch == "alexnet" else resnet(arch, CLASSES)
+    return Autoencoder(px) if arch == "alexnet" else resnet(arch, px, CLASSES)
 
 
 def step_loss(model: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -127,7 +137,7 @@ def simclr_views(images: torch.Tensor) -> torch.Tensor:
     x = functional.grid_sample(images.permute(0, 3, 1, 2) / 255, grid, padding_mode="border", align_corners=False)
 
     bright, contrast, saturation, hue = ((2 * c - 1).mul(jitters < 0.8).view(n, 1, 1, 1) for c in colour)
-    luma = (x * x.new_tensor([0.299, 0.587, 0.114])[:, None, None]).sum(1, keepdim=True)
+    luma = (x * _LUMA).sum(1, keepdim=True)
     turned = (x.roll(1, 1) - x.roll(-1, 1)) / math.sqrt(3)  # the colour, a quarter turn about grey
     chroma = (x - luma) * (0.4 * math.pi * hue).cos() + turned * (0.4 * math.pi * hue).sin()
     x, mean = luma + chroma * (1 + 0.8 * saturation) * (greys >= 0.2).view(n, 1, 1, 1), luma.mean((2, 3), keepdim=True)

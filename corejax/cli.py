@@ -79,7 +79,10 @@ _OUT_FILES: dict[str, dict[str, Any]] = {
 }
 _ON_SEVERAL_HOSTS = ("run", "pretrain", "finetune", "predict", "petro train", "petro predict")
 _HOST_ARGUMENTS: dict[str, dict[str, Any]] = {
-    "--distributed": {"action": "store_true", "help": "join the other processes of a Slurm, Open MPI or TPU job"},
+    "--distributed": {
+        "action": "store_true",
+        "help": "join a TPU slice, or a Slurm or MPI job with a task for each GPU",
+    },
     "--coordinator": {"metavar": "HOST:PORT", "help": "without one of those: where the first process listens"},
     "--processes": {"type": int, "metavar": "N", "help": "with --coordinator: how many there are"},
     "--process-id": {"type": int, "metavar": "N", "help": "with --coordinator: this one's number, from 0"},

@@ -4,14 +4,16 @@ The first process runs a command as if it were alone, and only it writes. The ot
 marked `shared`, which they then run with it, on its arguments. They read patches and photographs from the same paths.
 """
 
+import atexit
 import contextlib
 import functools
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
-from corejax.errors import CorejaxError
+from corejax.errors import CorejaxError, is_on_every_host, on_every_host
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -32,22 +34,27 @@ def connect(coordinator: str | None = None, processes: int | None = None, proces
         jax.distributed.initialize(coordinator, processes, process_id, **manual if all(given) else {})
     except ValueError:
         raise CorejaxError(f"cannot tell which processes to join; launch with srun or mpirun, or {advice}") from None
+    _meet()
 
 
 def _several() -> bool:
     return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
 
 
-def _is_first() -> bool:
-    import jax
-
+def _meet() -> None:
+    """Open the connections while all are here: on CPU, the first of them wait for the last for only 30 s."""
     from corejax import hardware
+    from corejax.messages import broadcast
 
     hardware.prepare()  # before JAX starts its devices
-    return jax.process_index() == 0
+    broadcast(None)
 
 
-def _attempt(function: Callable[[], Any]) -> Callable[[], Any]:
+def _is_first() -> bool:
+    return sys.modules["jax"].process_index() == 0
+
+
+def _outcome(function: Callable[[], Any]) -> Callable[[], Any]:
     """Call now, and return something that gives the same result or error on any host."""
     try:
         result = function()
@@ -66,13 +73,22 @@ def on_first(function: Callable[[], Result]) -> Result:
         return function()
     from corejax.messages import broadcast
 
-    return broadcast(_attempt(function) if _is_first() else None)()
+    outcome = broadcast(_outcome(function) if _is_first() else None)
+    try:
+        return outcome()
+    except Exception as error:
+        raise on_every_host(error) from error.__cause__
 
 
 def _as(role: str, function: Callable[[], Result]) -> Result:
+    """After an error that only some processes met, the role stays, as the sign that they are out of step."""
     global _role
     before, _role = _role, role
-    result = function()  # after an error the role stays, since the processes may no longer be in step
+    try:
+        result = function()
+    except Exception as error:
+        _role = before if is_on_every_host(error) else _role
+        raise
     _role = before
     return result
 
@@ -92,6 +108,36 @@ def shared(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
     return together
 
 
+def _lead(function: Callable[[], Any]) -> Callable[[], Any]:
+    from corejax.messages import broadcast
+
+    outcome = _outcome(lambda: _as("leading", function))
+    if _role == "sharing":
+        outcome()  # raises: the others are not listening
+    return broadcast(("end", outcome))[1]
+
+
+def _follow() -> Callable[[], Any]:
+    from corejax.messages import broadcast
+
+    while True:
+        try:
+            kind, work = broadcast(None)
+            if kind == "end":
+                return work
+            with contextlib.redirect_stderr(io.StringIO()):  # one progress bar is enough
+                _as("sharing", work)
+        except Exception as error:
+            if not is_on_every_host(error):  # or else the first process will end the command with it
+                raise
+
+
+def _exit_at_once() -> None:
+    """JAX would wait at exit for the others, who are waiting for this process in a collective."""
+    sys.stdout.flush()
+    os._exit(1)
+
+
 def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a public function. Every process calls it, and every process gets the first one's result or error."""
 
@@ -100,21 +146,14 @@ def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result
         global _role
         if _role != "outside" or not _several():
             return function(*args, **kwargs)
-        from corejax.messages import broadcast
-
         try:
-            if _is_first():
-                outcome = _attempt(lambda: _as("leading", functools.partial(function, *args, **kwargs)))
-                if _role != "sharing":  # or else the others have met the error themselves
-                    broadcast(("end", outcome))
-                return outcome()
-            while True:
-                kind, work = broadcast(None)
-                if kind == "end":
-                    return work()
-                with contextlib.redirect_stderr(io.StringIO()):  # one progress bar is enough
-                    _as("sharing", work)
+            _meet()
+            outcome = _lead(functools.partial(function, *args, **kwargs)) if _is_first() else _follow()
+        except BaseException:
+            atexit.register(_exit_at_once)
+            raise
         finally:
             _role = "outside"
+        return outcome()
 
     return led

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from corejax.errors import CorejaxError
+from corejax.errors import CorejaxError, on_every_host
 
 _PIECE_BYTES = 2**20  # of one size, so that the transfer compiles once
 _CHECKED_ROWS = 16
@@ -57,8 +57,10 @@ def broadcast(value: Any) -> Any:
     except (OSError, TypeError, ValueError) as error:
         fault = error
     if (failed := multihost_utils.process_allgather(fault is not None)).any():
-        raise CorejaxError(
-            f"process {failed.argmax()} cannot read the files of the first{f' ({fault})' if fault else ''};"
-            " put the run folder on a disk that all hosts see at one path"
+        raise on_every_host(
+            CorejaxError(
+                f"process {failed.argmax()} cannot read the files of the first{f' ({fault})' if fault else ''};"
+                " put the run folder on a disk that all hosts see at one path"
+            )
         )
     return value

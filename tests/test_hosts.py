@@ -130,3 +130,28 @@ def test_a_repeated_command_compiles_nothing(hole, tmp_path, monkeypatch):
         assert not python("-m", "corejax", "pretrain", tmp_path / name, *FLAGS, "--seed", seed).returncode
         cached.append({file.name for file in (tmp_path / "corejax").glob("*-cache")})
     assert cached[0] == cached[1] and {"jit_train_step", "jit__forward"} <= {name.split("-")[0] for name in cached[0]}
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_an_error_in_one_process_ends_both(hole, tmp_path, failing):
+    corejax.ingest(hole.sections, tmp_path)
+    code = f"""
+from corejax.training import loop
+if sys.argv[-1] == "{failing}":
+    loop.train_step = lambda *_: 1 / 0
+corejax.cli.main()
+"""
+    done = on_two_hosts(code, "pretrain", tmp_path, *FLAGS)
+    assert all(process.returncode for process in done) and "ZeroDivisionError" in done[failing].stderr
+
+
+def test_a_host_that_cannot_see_the_store_is_named(hole, tmp_path):
+    corejax.ingest(hole.sections, tmp_path)
+    code = """
+from corejax import messages
+if sys.argv[-1] == "1":
+    messages._mapped_again = lambda *_: open("no such file")
+corejax.cli.main()
+"""
+    for process in on_two_hosts(code, "pretrain", tmp_path, *FLAGS):
+        assert process.returncode == 1 and "error: process 1 cannot read the files of the first" in process.stderr

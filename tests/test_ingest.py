@@ -202,7 +202,7 @@ def test_damage_that_only_decoding_finds_is_named_and_changes_nothing(tmp_path):
     before = snapshot(tmp_path / "run")
     Image.fromarray(noise(200, 60)).save(file := tmp_path / "bad.tif", compression="tiff_adobe_deflate")
     file.write_bytes(file.read_bytes()[:8] + bytes(500) + file.read_bytes()[508:])
-    with pytest.raises(CorejaxError, match="bad.tif is damaged"):
+    with pytest.raises(CorejaxError, match="row 4: .*bad.tif is damaged"):
         ingested(tmp_path, {}, {"top_m": 1, "bottom_m": 1.2, "hole": "B"}, {"image": "bad.tif", "hole": "C"})
     assert snapshot(tmp_path / "run") == before
 

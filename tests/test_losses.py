@@ -81,6 +81,16 @@ def test_affinity_matches_float64(kernel, count, spread, depth):
     )
 
 
+@pytest.mark.parametrize("loss", [nt_xent, lambda a, b: affinity_kl(a, b, 50_000, kernel="gaussian")])
+def test_losses_stay_float32_in_64_bit_mode_and_do_not_hide_a_nan(loss):
+    a, b = normal(2, 9, 3)
+    with jax.enable_x64():
+        value, gradient = jax.value_and_grad(loss)(a, b)
+    assert value.dtype == gradient.dtype == np.float32 and np.isfinite(gradient).all()
+    a[3, 1] = np.nan
+    assert np.isnan(loss(a, b))
+
+
 def test_clustering_matches_float64():
     latents, centres = normal(30, 4), normal(5, 4, seed=1)
 

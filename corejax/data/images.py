@@ -1,6 +1,7 @@
 """The one reader of images: any common format and mode, as upright 8-bit sRGB."""
 
 import contextlib
+import functools
 import io
 import math
 import operator
@@ -89,7 +90,7 @@ def _has_its_end(image: Any) -> bool:
     return image.format == "JPEG" and image.fp.read() == b"\xff\xd9"
 
 
-def _inspect(path: ImageSource) -> ImageFile:
+def _inspect(path: ImageSource, quick: bool) -> ImageFile:
     with _opened(path) as image:
         size = image.size  # Pillow turns a TIFF upright by itself
         exif = Image.Image.getexif(image)  # PNG's own method would decode the whole image
@@ -97,7 +98,7 @@ def _inspect(path: ImageSource) -> ImageFile:
             size = size[::-1]
         if image.format == "PNG":
             image.verify()
-        elif not _has_its_end(image):
+        elif not (quick and _has_its_end(image)):
             image.draft(None, (1, 1))
             image.load()
     return ImageFile(size, file_fingerprint(path))
@@ -122,16 +123,20 @@ def map_images(function: Callable[[Item], Result], items: Iterable[Item], larges
         yield from (future.result() for future in running)
 
 
-def inspect_images(paths: Sequence[ImageSource]) -> dict[ImageSource, ImageFile | CorejaxError]:
-    """Each image's size and fingerprint, or what is wrong with it. One past the size limit is never decoded."""
+def inspect_images(paths: Sequence[ImageSource], quick: bool = False) -> dict[ImageSource, ImageFile | CorejaxError]:
+    """Each image's size and fingerprint, or what is wrong with it. One past the size limit is never decoded.
+
+    `quick` is for images that are about to be decoded anyway. It finds a file cut short, but not all damage within.
+    """
     with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
         pixels = {path: _attempt(_pixels, path) for path in dict.fromkeys(paths)}
     found: dict[ImageSource, ImageFile | CorejaxError] = {
         p: n for p, n in pixels.items() if isinstance(n, CorejaxError)
     }
     readable = {path: count for path, count in pixels.items() if isinstance(count, int)}
+    inspect = functools.partial(_inspect, quick=quick)
     with progress("check", len(readable), "images") as advance:
-        results = map_images(lambda path: _attempt(_inspect, path), readable, max(readable.values(), default=1))
+        results = map_images(lambda path: _attempt(inspect, path), readable, max(readable.values(), default=1))
         for path, result in zip(readable, results, strict=True):
             found[path] = result
             advance(1)

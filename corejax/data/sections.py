@@ -119,19 +119,19 @@ def _crop(row: Any, file: ImageFile) -> tuple[int, ...]:
     )
 
 
-def read_sections(table: Table) -> list[Section]:
+def read_sections(table: Table, quick: bool = False) -> list[Section]:
     """Check every row and image, and refuse all the bad ones at once."""
-    sections, faults = survey_sections(table)
+    sections, faults = survey_sections(table, quick)
     refuse(faults)
     return sections
 
 
-def survey_sections(table: Table) -> tuple[list[Section], list[str]]:
+def survey_sections(table: Table, quick: bool = False) -> tuple[list[Section], list[str]]:
     """The sections that can be drawn, even at an absurd scale, and a line for every fault."""
     rows = table.read(["hole", "image", "top", "bottom"], ["site", "section", "geometry", "diameter", "up", *_CROP])
     rows["geometry"], rows["up"] = rows.geometry.str.lower().replace("", "flat"), rows.up.str.lower().replace("", "top")
     paths = [image_path(table, cell) for cell in rows.image]
-    files = inspect_images(paths)
+    files = inspect_images(paths, quick)
     sections: dict[str, Section] = {}
     faults = []
     for row, path in zip(rows.itertuples(), paths, strict=True):

@@ -1,7 +1,7 @@
 """The location-guided autoencoder's affinity loss."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,38 +12,50 @@ from corejax.losses.pairwise import gather, matmul, over_pairs, squared_distance
 _LEAST_LOG = -50.0  # smaller affinities change nothing, and their products are slow to underflow
 
 
+class _Points(NamedTuple):
+    latents: jax.Array
+    with_ones: jax.Array  # the latents and a column of ones, so that one product also sums the weights
+    coordinates: list[jax.Array]
+
+
+def _apart(rows: list[jax.Array], columns: list[jax.Array]) -> Any:
+    return sum((row[:, None] - column) ** 2 for row, column in zip(rows, columns, strict=True))
+
+
 def _divergence(
     latents: jax.Array, positions: jax.Array, d_max: jax.Array, *, kernel: str, axis_name: str | None
 ) -> tuple[jax.Array, jax.Array]:
     """The loss and its gradient, which is t-SNE's: 4 times the sum over j of (p - q)(h_i - h_j) / (1 + d^2)."""
-
-    def apart(rows: Any, columns: Any) -> Any:
-        return sum((row[:, None] - column) ** 2 for row, column in zip(rows, columns, strict=True))
+    points = _Points(latents, jnp.column_stack([latents, jnp.ones_like(latents[:, 0])]), list(positions.T))
 
     def closeness(rows: Any, columns: Any, counts: jax.Array) -> Any:
-        return (jnp.where(counts, -apart(rows, columns), -jnp.inf).max(),) * 2
+        return (jnp.where(counts, -_apart(rows, columns), -jnp.inf).max(),) * 2
 
-    def sums(rows: Any, columns: Any, counts: jax.Array) -> Any:
-        if kernel == "gaussian":
-            p = jnp.exp(jnp.maximum((nearest - apart(rows[1], columns[1])) * (0.5 / d_max**2), _LEAST_LOG))
-        else:
-            p = 1 / (1 + jnp.minimum(apart(rows[1], columns[1]), d_max**2))
-        p, q = jnp.where(counts, p, 0), jnp.where(counts, 1 / (1 + squared_distances(rows[0], columns[0])), 0)
-        totals = [x.sum(1).sum() for x in (p, q, p * jnp.log((p + 1e-35) / (q + 1e-35)))]
-        weights = p * q, q * q
-        return (totals, [matmul(x, columns[2]) for x in weights]), (totals, [matmul(x.T, rows[2]) for x in weights])
-
-    coordinates = list(lax.stop_gradient(positions).T)
     if kernel == "gaussian":  # in a sparse batch every affinity would underflow, so they are relative to the largest
         nearest = lax.cond(
             total((jnp.diff(positions, axis=0) ** 2).sum(1) < 4 * d_max**2, axis_name) > 0,
             lambda: jnp.float32(0),  # two successive points are near, so it is not sparse
-            lambda: -over_pairs(closeness, coordinates, axis_name, maximum=True),
+            lambda: -over_pairs(closeness, lax.stop_gradient(points.coordinates), axis_name, maximum=True),
         )
-    with_ones = jnp.column_stack([latents, jnp.ones(len(latents))])  # so that one product also sums the weights
-    (p, q, log_ratio), (attraction, repulsion) = over_pairs(sums, (latents, coordinates, with_ones), axis_name)
-    pull = 4 * (attraction / p - repulsion / q)
-    return log_ratio / p + jnp.log(q / p), pull[:, -1:] * latents - pull[:, :-1]
+
+    def sums(rows: _Points, columns: _Points, counts: jax.Array) -> Any:
+        apart = _apart(rows.coordinates, columns.coordinates)
+        if kernel == "gaussian":
+            p = jnp.exp(jnp.maximum((nearest - apart) * (0.5 / d_max**2), _LEAST_LOG))
+        else:
+            p = 1 / (1 + jnp.minimum(apart, d_max**2))
+        q = 1 / (1 + squared_distances(rows.latents, columns.latents))
+        p, q = jnp.where(counts, p, 0), jnp.where(counts, q, 0)
+        totals = [x.sum(1).sum() for x in (p, q, p * jnp.log((p + 1e-35) / (q + 1e-35)))]
+        weights = p * q, q * q
+        return (
+            (totals, [matmul(x, columns.with_ones) for x in weights]),
+            (totals, [matmul(x.T, rows.with_ones) for x in weights]),
+        )
+
+    (p_sum, q_sum, log_ratio), (attraction, repulsion) = over_pairs(sums, points, axis_name)
+    pull = 4 * (attraction / p_sum - repulsion / q_sum)
+    return log_ratio / p_sum + jnp.log(q_sum / p_sum), pull[:, -1:] * latents - pull[:, :-1]
 
 
 @functools.partial(jax.jit, static_argnames=("kernel", "axis_name"))
@@ -74,4 +86,6 @@ def affinity_kl(
     if len(everyone := gather(latents, axis_name)) < 2:
         return jnp.zeros(())
     divergence = functools.partial(_divergence, kernel=kernel, axis_name=axis_name)
-    return with_gradient(divergence, axis_name, latents - lax.stop_gradient(everyone.mean(0)), positions, d_max)
+    return with_gradient(
+        divergence, axis_name, latents - lax.stop_gradient(everyone.mean(0)), positions, jnp.float32(d_max)
+    )

@@ -1,7 +1,7 @@
 """NT-Xent, the loss of SimCLR and GeoCLR."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,13 @@ def unit_length(z: jax.Array) -> jax.Array:
     """Rows scaled to length one, in float32. A zero row stays zero, with a zero gradient."""
     z = z.astype(jnp.float32)
     squared = (z * z).sum(-1, keepdims=True)
-    return jnp.where(squared > 0, z * lax.rsqrt(jnp.maximum(squared, 1e-24)), 0)
+    return jnp.where(squared == 0, 0, z * lax.rsqrt(jnp.maximum(squared, 1e-24)))
+
+
+class _Views(NamedTuple):
+    values: jax.Array
+    shifts: jax.Array  # what each view takes off its logits
+    scales: Any = None  # what turns its exponentials into probabilities
 
 
 def _log_partitions(views: jax.Array, cold: bool, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
@@ -26,23 +32,27 @@ def _log_partitions(views: jax.Array, cold: bool, axis_name: str | None) -> tupl
         logits = jnp.where(counts, matmul(rows, columns.T), -jnp.inf)
         return logits.max(1), logits.max(0)
 
-    def exponentials(rows: Any, columns: Any, counts: jax.Array) -> list[jax.Array]:
+    def exponentials(rows: _Views, columns: _Views, counts: jax.Array) -> list[jax.Array]:
         """As each row sees them, and as each column does: one matrix, unless each must subtract its own peak."""
-        logits, shifts = matmul(rows[0], columns[0].T), (rows[1][:, None], columns[1]) if cold else (0, 0)
+        logits, shifts = (
+            matmul(rows.values, columns.values.T),
+            (rows.shifts[:, None], columns.shifts) if cold else (0, 0),
+        )
         return [jnp.where(counts, jnp.exp(logits - shift), 0) for shift in shifts]
 
-    def sums(rows: Any, columns: Any, counts: jax.Array) -> Any:
+    def sums(rows: _Views, columns: _Views, counts: jax.Array) -> Any:
         across, down = exponentials(rows, columns, counts)
         return across.sum(1), down.sum(0)
 
-    def pulls(rows: Any, columns: Any, counts: jax.Array) -> Any:
+    def pulls(rows: _Views, columns: _Views, counts: jax.Array) -> Any:
         across, down = exponentials(rows, columns, counts)
-        weights = across * rows[2][:, None] + down * columns[2]
-        return matmul(weights, columns[0]), matmul(weights.T, rows[0])
+        weights = across * rows.scales[:, None] + down * columns.scales
+        return matmul(weights, columns.values), matmul(weights.T, rows.values)
 
     shifts = over_pairs(peaks, lax.stop_gradient(views), axis_name, maximum=True) if cold else 0 * views[:, 0]
-    partitions = over_pairs(sums, (views, shifts), axis_name)
-    return total(jnp.log(partitions) + shifts, axis_name), over_pairs(pulls, (views, shifts, 1 / partitions), axis_name)
+    partitions = over_pairs(sums, _Views(views, shifts), axis_name)
+    gradient = over_pairs(pulls, _Views(views, shifts, 1 / partitions), axis_name)
+    return total(jnp.log(partitions) + shifts, axis_name), gradient
 
 
 @functools.partial(jax.jit, static_argnames="axis_name")

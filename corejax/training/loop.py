@@ -153,7 +153,7 @@ def train(
             logged, pending = jax.device_get(pending), []
             row = {"step": step} | {name: float(np.mean([f[name] for f in logged])) for name in figures}
             history.append(row | early_stopping.validate(state.variables) if early_stopping else row)
-            _check(history[-1], folder)
+            hosts.on_first(functools.partial(_check, history[-1], folder))
             note = f"(loss {row['loss']:.3f})"
             if early_stopping and not _validations_since_best(history):
                 best = _to_host(state.variables)

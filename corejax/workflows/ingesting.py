@@ -99,7 +99,7 @@ def ingest(
     check_free(out)
     table = read_table(sections, columns)
     survey = is_survey(table)
-    listed: list[Any] = read_located_images(table) if survey else read_sections(table)
+    listed: list[Any] = read_located_images(table) if survey else read_sections(table, quick=True)
     with writing(out, create=True) as run:
         old = Store.open(run.path / "store")
         settings = _settings(old, options)
@@ -121,6 +121,7 @@ def ingest(
                 f"{out}: the patches need {needed / 1e9:.3g} GB, more than is free; make room or lower --patch-px"
             )
         cuts = cut_located_images(new, settings) if survey else cut_sections(new, settings)
+        grown = None
         try:
             grown = store.extended(_counted(cuts, len(new), "images" if survey else "sections"))
             if not len(grown):
@@ -128,6 +129,8 @@ def ingest(
             check(grown)
         except CorejaxError:
             store.drop_uncommitted()
+            if grown is None and not survey:
+                read_sections(table)  # a scan would not decode: name all such, with their rows
             raise
         run.invalidate("classify" if _keeps_encoder(old, grown) else "pretrain")
         grown.commit()

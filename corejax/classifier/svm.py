@@ -44,8 +44,11 @@ class Kernel(NamedTuple):
             yield tile
 
     def matrix(self, rows: Points, columns: Points) -> np.ndarray:
-        """All of `tiles`."""
-        return np.concatenate(list(self.tiles(rows, columns)))
+        """All of `tiles`, in the float64 that libsvm takes."""
+        matrix, start = np.empty((len(rows.own), len(columns.own))), 0
+        for tile in self.tiles(rows, columns):
+            matrix[start : (start := start + len(tile))] = tile
+        return matrix
 
 
 class Machines(NamedTuple):

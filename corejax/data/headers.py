@@ -1,5 +1,6 @@
 """What a table's column headings mean."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -53,6 +54,7 @@ def unit_named(text: str) -> str | None:
     return next((unit for unit, spellings in _UNIT_WORDS.items() if re.fullmatch(spellings, word)), None)
 
 
+@functools.lru_cache(maxsize=4096)  # each cell of the first rows is tried as every column
 def parse_heading(heading: str) -> tuple[str, str | None]:
     """A heading's bare name and its unit of length: `Top depth CSF-A (m)` -> ("topdepthcsfa", "m").
 

@@ -61,12 +61,18 @@ def main() -> None:
             all_rows(device != "cpu", cores),
         )
         run = {"device": device, "cores": cores, "versions": versions, "peak_flops": peak, "parity": parity}
-        run |= {"cached": args.cached, "results": []}
+        run |= {"cached": args.cached, "results": [], "failed": []}
         for name in (name for name in names if any(fnmatch.fnmatch(name, pattern) for pattern in args.rows)):
-            run["results"].append(compare(rows[name], None if args.cached else Path(scratch, "compiled")))
+            try:
+                run["results"].append(compare(rows[name], None if args.cached else Path(scratch, "compiled")))
+            except ChildProcessError as error:  # such as running out of memory; the other rows still count
+                print(f"{name}: {error}", file=sys.stderr)
+                run["failed"].append(name)
             write_json(args.out / "benchmarks.json", run)
             text = write_report(run, rows, args.out)
     print(text)
+    if run["failed"]:
+        sys.exit(f"these rows failed: {', '.join(run['failed'])}")
 
 
 if __name__ == "__main__":

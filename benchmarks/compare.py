@@ -38,7 +38,7 @@ class Side(contextlib.AbstractContextManager):
             print(request, file=self._process.stdin, flush=True)
         if not (answer := self._process.stdout.readline()):
             self._log.seek(0)
-            sys.exit(f"{self._log.read()}\nthis side failed")
+            raise ChildProcessError(f"{self._log.read()}it ended with status {self._process.wait()}")
         return json.loads(answer)
 
     def time(self) -> None:
@@ -70,6 +70,6 @@ def compare(row: Row, caches: Path | None = None) -> dict[str, Any]:
                 side.time()
             best, margin = min((min(peer.seconds) for peer in contenders), default=0), _OUTCLASSED if turn else 2
             contenders = [peer for peer in contenders if min(peer.seconds) < margin * best]
-        operations = peers[0].ask("count") if peers else 0
+        operations = peers[0].ask("count") if peers and not row.variants[0].get("compiled") else 0
     ranked = sorted(peers, key=lambda peer: peer.record["seconds"][1])
     return {"row": row.name, "ours": ours.record, "peers": [peer.record for peer in ranked], "operations": operations}

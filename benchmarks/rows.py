@@ -5,7 +5,7 @@ from typing import Any
 
 PIPELINE_STEPS = 200  # in one timed call
 PROJECTION, LATENT, CLASSES = 128, 16, 12
-PHOTOS, TRAINING_PHOTOS, PHOTO_BATCH, PHOTO_EPOCHS = 48, 32, 16, 2  # the other photographs validate
+PHOTOS, TRAINING_PHOTOS, PHOTO_BATCH, PHOTO_EPOCHS = 48, 32, 8, 2  # the other photographs validate
 FRAME, CROP_PX = (646, 484), 224
 INGESTED_M = 6
 SVM_GAMMA, SVM_C = 0.5, 3.0
@@ -53,7 +53,7 @@ def _network_rows(gpu: bool, cores: int) -> list[Row]:
         rows.append(row("embed", px, patches, "patches", "PyTorch", batches, (1.2, 1.5), patches=patches))
     rows.sort(key=lambda row: row.name.rpartition("-")[0])
     for name, photos in [("train", TRAINING_PHOTOS * PHOTO_EPOCHS), ("predict", PHOTOS)]:
-        variants = tuple(variant | {"workers": n} for variant in _COMPILED for n in (0, cores))
+        variants = tuple(variant for variant in loaders if variant["workers"] in (0, cores))
         rows.append(Row(f"petro-{name}", f"petro_{name}", {}, photos, "photographs", "torchvision", variants, 1 + gpu))
     return rows
 
@@ -64,7 +64,10 @@ def all_rows(gpu: bool, cores: int) -> dict[str, Row]:
     for function in ("nt_xent", "affinity_kl"):
         for pairs in (256, 1500, 4096, 8192, 32_768):
             target = 3 if pairs >= 4096 and not gpu else 2
-            peer = ("PyTorch", tuple(_COMPILED), target) if pairs < 32_768 else ()  # whose one matrix would be 16 GiB
+            too_large = function == "affinity_kl" and pairs == 8192 and not gpu  # eager PyTorch takes over 20 GB
+            peer = (
+                ("PyTorch", tuple(_COMPILED[too_large:]), target) if pairs < 32_768 else ()
+            )  # whose one matrix would be 16 GiB
             rows.append(Row(f"{function.replace('_', '-')}-{pairs}", function, {"pairs": pairs}, pairs, "pairs", *peer))
     rows += _network_rows(gpu, cores)
     patches = 200_000 if gpu else 30_000

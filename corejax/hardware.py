@@ -57,7 +57,11 @@ def replicated() -> NamedSharding:
 
 
 def put(arrays: Any, sharding: NamedSharding) -> Any:
-    """Move a tree of NumPy arrays, which every host holds whole, onto the devices."""
-    return jax.tree.map(
+    """Move a tree of NumPy arrays, which every host holds whole, onto the devices.
+
+    On CPU it waits for the copy: a call whose input is not ready runs on another thread, which cannot keep its memory.
+    """
+    moved = jax.tree.map(
         lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), arrays
     )
+    return jax.block_until_ready(moved) if jax.default_backend() == "cpu" else moved

@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.rows import Row
 
-_ROUNDS = 5
+_ROUNDS, _LONG_ROUNDS, _LONG_CALL_S = 5, 3, 1.5
 _OUTCLASSED = 1.2  # a setting of the peer that is this much slower than its best is not timed again
 
 
@@ -62,13 +62,13 @@ def compare(row: Row, caches: Path | None = None) -> dict[str, Any]:
         peers = [stack.enter_context(Side("peers", row, variant, caches)) for variant in row.variants]
         if peers and (ours.record["device"] == "cpu") != (peers[0].record["device"] == "cpu"):
             sys.exit("JAX and PyTorch run on different kinds of device; install both for the same one")
-        contenders = peers
-        for turn in range(1 + _ROUNDS):
+        contenders, is_long = peers, min(ours.ask("time")["seconds"]) > _LONG_CALL_S
+        for peer in () if is_long else peers:  # a long first call is warm-up enough
+            peer.ask("time")
+        for turn in range(_LONG_ROUNDS if is_long else _ROUNDS):
             for side in (ours, *contenders):
-                if turn == 1:
-                    side.seconds.clear()  # the first round warms up
                 side.time()
-            best, margin = min((min(peer.seconds) for peer in contenders), default=0), _OUTCLASSED if turn else 2
+            best, margin = min((min(peer.seconds) for peer in contenders), default=0), _OUTCLASSED if turn else 1.5
             contenders = [peer for peer in contenders if min(peer.seconds) < margin * best]
         operations = peers[0].ask("count") if peers and not row.variants[0].get("compiled") else 0
     ranked = sorted(peers, key=lambda peer: peer.record["seconds"][1])

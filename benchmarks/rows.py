@@ -12,7 +12,7 @@ SVM_GAMMA, SVM_C = 0.5, 3.0
 
 _CPU_BATCHES = {32: 256, 64: 128, 100: 64, 224: 16}  # images in a step
 _ACCELERATOR_BATCHES = {32: 512, 64: 512, 100: 512, 224: 128}  # all the sides must fit in memory together
-_EMBEDDED_ON_CPU = {32: 4096, 64: 2048, 100: 1024, 224: 256}
+_EMBEDDED_ON_CPU = {32: 2048, 64: 1024, 100: 512, 224: 128}
 _COMPILED = [{"compiled": False}, {"compiled": True}]
 
 

@@ -15,13 +15,13 @@ def normal(*shape):
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 
-def assert_same_with_gradients(fast, plain, *inputs):
+def assert_same_with_gradients(fast, plain, *inputs, tolerance=3e-5):
     def results(function):
         out, pull_back = jax.vjp(function, *inputs)
         return out, *pull_back(normal(*out.shape))
 
     for ours, theirs in zip(jax.jit(lambda: results(fast))(), jax.jit(lambda: results(plain))(), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
 
 
 @pytest.mark.parametrize(
@@ -53,6 +53,7 @@ def test_conv_equals_its_plain_form(height, width, channels, taps, stride, batch
         lambda x, w: layers.plain_conv(x, w, stride, taps // 2),
         normal(height, width, batch, channels),
         normal(taps, taps, channels, 5),
+        tolerance=1e-4 if (height, taps, batch) == (9, 5, 70) else 3e-5,  # five taps in the largest tile round most
     )
 
 

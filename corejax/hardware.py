@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 import platform
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -41,14 +42,30 @@ def prepare() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 
 
+def is_accelerated() -> bool:
+    """Whether the devices are GPUs or TPUs. Every choice that depends on the kind of device asks this."""
+    return jax.default_backend() != "cpu"
+
+
 def compute_dtype() -> Any:
     """float32 on CPU, bfloat16 on GPU and TPU."""
-    return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    return jnp.bfloat16 if is_accelerated() else jnp.float32
 
 
-def batch_sharding() -> NamedSharding:
-    """Splits an array's first axis over every device of every host."""
-    return NamedSharding(Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec("batch"))
+def has_fused_attention() -> bool:
+    """Whether cuDNN's attention runs here. It needs an NVIDIA GPU of the Ampere generation or later."""
+    device = jax.local_devices()[0]
+    return "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
+
+
+def memory_bytes() -> int:
+    """How much of one device's own memory JAX may use. A CPU has none."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+
+
+def batch_sharding(axis: int = 0) -> NamedSharding:
+    """Splits one axis of an array over every device of every host."""
+    return NamedSharding(Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec(*[None] * axis, "batch"))
 
 
 def replicated() -> NamedSharding:
@@ -56,12 +73,26 @@ def replicated() -> NamedSharding:
     return NamedSharding(batch_sharding().mesh, PartitionSpec())
 
 
-def put(arrays: Any, sharding: NamedSharding) -> Any:
-    """Move a tree of NumPy arrays, which every host holds whole, onto the devices.
+def assemble(shape: tuple[int, ...], sharding: NamedSharding, read: Callable[[Any], np.ndarray]) -> jax.Array:
+    """An array on the devices, from `read(slices)` for each share that this host holds.
 
     On CPU it waits for the copy: a call whose input is not ready runs on another thread, which cannot keep its memory.
     """
-    moved = jax.tree.map(
-        lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), arrays
-    )
-    return jax.block_until_ready(moved) if jax.default_backend() == "cpu" else moved
+    array = jax.make_array_from_callback(shape, sharding, read)
+    return array if is_accelerated() else array.block_until_ready()
+
+
+def put(arrays: Any, sharding: NamedSharding) -> Any:
+    """Move a tree of NumPy arrays, which every host holds whole, onto the devices."""
+    return jax.tree.map(lambda x: assemble(np.shape(x), sharding, np.asarray(x).__getitem__), arrays)
+
+
+@jax.jit
+def copy(arrays: Any) -> Any:
+    """A tree of arrays in new memory on the same devices. It does not wait for them."""
+    return jax.tree.map(jnp.copy, arrays)
+
+
+def local_copy(arrays: Any) -> Any:
+    """A `copy` of replicated arrays on one of this host's devices. The other hosts need not take part."""
+    return copy(jax.tree.map(lambda x: x.addressable_data(0), arrays))

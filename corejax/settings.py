@@ -17,7 +17,8 @@ AUTOENCODERS = ("ae", "lga")
 RESNETS = ("resnet18", "resnet50")
 RECIPES = ("default", "paper")
 OPTIMISERS = ("sgd", "adam", "rmsprop")
-DEFAULT_EPOCHS, DEFAULT_MOST_STEPS = 10, 1000
+DEFAULT_EPOCHS, DEFAULT_BATCH_SIZE = 10, 128
+MOST_STEPS_ON_CPU, MOST_STEPS_ON_ACCELERATOR = 1000, 20_000  # of a training of the default length
 
 
 def option(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()) -> Any:
@@ -90,20 +91,27 @@ class TrainingSettings(Settings):
 
     recipe: str = option("default", "'paper' sets the paper's values; other options override them", choices=RECIPES)
     epochs: int | None = option(
-        None, f"passes over the patches (default: {DEFAULT_EPOCHS}, but at most {DEFAULT_MOST_STEPS:,} steps)", 0
+        None,
+        f"passes over the patches (default: {DEFAULT_EPOCHS}, but at most {MOST_STEPS_ON_CPU:,} steps on a CPU"
+        f" and {MOST_STEPS_ON_ACCELERATOR:,} on a GPU or TPU)",
     )
     steps: int | None = option(None, "training steps, in place of --epochs", 0)
-    batch_size: int = option(128, "anchor patches in a step, over all devices", 2, 65536)
+    batch_size: int = option(
+        DEFAULT_BATCH_SIZE,
+        "anchor patches in a step, over all devices; several GPUs raise the default on a long hole",
+        2,
+        65536,
+    )
     input_px: int | None = option(None, "side of the network's input (default: the patch's own, at least 32)", 16, 512)
     seed: int = option(0, "seed of all random draws", 0, 2**31 - 1)
 
-    def total_steps(self, patches: int, batch_size: int) -> int:
-        """How long to train on this many patches."""
+    def total_steps(self, patches: int, batch_size: int, most: int = MOST_STEPS_ON_CPU) -> int:
+        """How long to train on this many patches. `most` limits only the default length."""
         if self.steps is not None:
             return self.steps
         if self.epochs is not None:
             return math.ceil(self.epochs * patches / batch_size)
-        return min(math.ceil(DEFAULT_EPOCHS * patches / batch_size), DEFAULT_MOST_STEPS)
+        return min(math.ceil(DEFAULT_EPOCHS * patches / batch_size), most)
 
     def input_side(self, patch_px: int) -> int:
         """The network's input size: by default the patch's own, rounded to a size that tiles well."""

@@ -17,6 +17,7 @@ from corejax.settings import PretrainSettings
 from corejax.training import inference, loop
 from corejax.training.objectives import Contrastive, Result
 from corejax.training.pretraining import network_for, optimiser_for
+from corejax.training.schedule import default_most_steps
 from corejax.training.trained import Trained
 from corejax.workflows.starts import starting_variables
 from experiments.core_study import Study
@@ -26,7 +27,7 @@ _POSITIVES = 3
 
 def default_steps(study: Study) -> int:
     """How long the default trains on this data."""
-    return PretrainSettings().total_steps(len(study.store), PretrainSettings().batch_size)
+    return PretrainSettings().total_steps(len(study.store), PretrainSettings().batch_size, default_most_steps())
 
 
 def embeddings(study: Study, options: dict[str, Any]) -> np.ndarray:
@@ -86,16 +87,16 @@ def several_positives(study: Study, options: dict[str, Any]) -> np.ndarray:
         2 * settings.batch_size // (1 + _POSITIVES),
         default_steps(study),
         settings.seed,
-        lambda ids, rng: {
-            "images": store.patches[np.column_stack([ids, *(near.draw(ids, rng) for _ in range(_POSITIVES))])]
-        },
+        lambda ids, rng: {"ids": np.column_stack([ids, *(near.draw(ids, rng) for _ in range(_POSITIVES))])},
     )
     objective = _SeveralPositives(network, AUGMENTATIONS[settings.augmentation], settings.temperature)
     optimiser, start = (
         optimiser_for(settings, settings.batch_size, len(batches)),
         starting_variables(network, settings.init, settings.seed),
     )
-    variables, _ = loop.train(objective, optimiser, start, batches, seed=settings.seed, title="several positives")
+    variables, _ = loop.train(
+        objective, optimiser, start, store.patches, batches, seed=settings.seed, title="several positives"
+    )
     return inference.apply(network, variables, store.patches, "embedding")
 
 

@@ -1,5 +1,7 @@
 """Run by test_losses in a process with four CPU devices. Prints each check that passes."""
 
+import functools
+
 import jax
 import numpy as np
 from jax.sharding import PartitionSpec
@@ -9,9 +11,9 @@ from corejax.augment import AUGMENTATIONS
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from corejax.models.network import Network
 from corejax.models.weights import random_variables
-from corejax.training import loop
 from corejax.training.objectives import Contrastive
 from corejax.training.optimisers import Optimiser
+from corejax.training.step import initial_state, train_step
 
 rng = np.random.default_rng(0)
 CENTRES = rng.standard_normal((3, 6), np.float32)
@@ -41,12 +43,13 @@ def check_step():
     network, optimiser = Network("resnet18", 16, head=(8,)), Optimiser("sgd", 0.01)
     objective = Contrastive(network, AUGMENTATIONS["gentle"], 0.5)
     state, batch = (
-        loop.initial_state(random_variables(network, 0), optimiser),
+        initial_state(random_variables(network, 0), optimiser),
         {"images": rng.integers(0, 256, (8, 2, 16, 16, 3), np.uint8)},
     )
-    one = jax.device_get(loop.train_step(objective, optimiser, jax.tree.map(np.array, state), batch, 0))
+    step = jax.jit(functools.partial(train_step, objective, optimiser))
+    one = jax.device_get(step(jax.tree.map(np.array, state), batch, 0))
     state, batch = hardware.put(state, hardware.replicated()), hardware.put(batch, hardware.batch_sharding())
-    four = jax.device_get(loop.train_step(objective, optimiser, state, batch, 0))
+    four = jax.device_get(step(state, batch, 0))
     for ours, theirs in zip(jax.tree.leaves(one), jax.tree.leaves(four), strict=True):  # momentum holds the gradient
         assert np.linalg.norm(np.ravel(ours - theirs)) <= 0.02 * np.linalg.norm(np.ravel(ours)) + 1e-5
 

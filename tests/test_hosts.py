@@ -63,12 +63,8 @@ def test_two_processes_agree_with_one(hole, alone, tmp_path):
 
 
 STOP_AT_STEP_4 = """
-from corejax import CorejaxError
-from corejax.training import loop
-def check(row, folder):
-    if row["step"] == 4:
-        raise CorejaxError("stopped here")
-loop.CHECKPOINT_EVERY_S, loop._check = 0, check
+from corejax.training import loop, resuming
+resuming.EVERY_S, loop._fault = 0, lambda row: "as asked" if row["step"] == 4 else None
 corejax.cli.main()
 """
 
@@ -76,7 +72,7 @@ corejax.cli.main()
 def test_a_checkpoint_moves_from_two_hosts_to_four_devices(hole, alone, tmp_path):
     corejax.ingest(hole.sections, tmp_path)
     for process in on_two_hosts(STOP_AT_STEP_4, "pretrain", tmp_path, *FLAGS):
-        assert process.returncode == 1 and "error: stopped here" in process.stderr
+        assert process.returncode == 1 and "error: training stopped at step 4: as asked" in process.stderr
     resumed = python("-m", "corejax", "pretrain", tmp_path, *FLAGS, devices=4)
     assert "resuming at step 3" in resumed.stderr and not resumed.returncode
     assert_same_training(tmp_path, alone)
@@ -129,7 +125,7 @@ def test_a_repeated_command_compiles_nothing(hole, tmp_path, monkeypatch):
         corejax.ingest(hole.sections, tmp_path / name)
         assert not python("-m", "corejax", "pretrain", tmp_path / name, *FLAGS, "--seed", seed).returncode
         cached.append({file.name for file in (tmp_path / "corejax").glob("*-cache")})
-    assert cached[0] == cached[1] and {"jit_train_step", "jit__forward"} <= {name.split("-")[0] for name in cached[0]}
+    assert cached[0] == cached[1] and {"jit_train_steps", "jit_forward"} <= {name.split("-")[0] for name in cached[0]}
 
 
 @pytest.mark.parametrize("failing", [0, 1])
@@ -138,7 +134,7 @@ def test_an_error_in_one_process_ends_both(hole, tmp_path, failing):
     code = f"""
 from corejax.training import loop
 if sys.argv[-1] == "{failing}":
-    loop.train_step = lambda *_: 1 / 0
+    loop.train_steps = lambda *_: 1 / 0
 corejax.cli.main()
 """
     done = on_two_hosts(code, "pretrain", tmp_path, *FLAGS)

@@ -13,7 +13,7 @@ from corejax import CorejaxError, cli
 from corejax.data import framing
 from corejax.data.photos import find_photos
 from corejax.settings import PetroSettings
-from corejax.training import loop
+from corejax.training import loop, resuming
 from corejax.training.trained import Trained
 from corejax.training.transfer import Crops, logits_of
 from corejax.workflows import petro_fitting
@@ -176,10 +176,10 @@ def test_train_then_predict_a_folder_of_new_images(slides, tmp_path):
 
 
 def test_the_papers_recipe_transfers_freezes_and_keeps_its_best_epoch(slides, finished, tmp_path, monkeypatch):
-    seen, real = [], loop.train_step
+    seen, real = [], loop.train_steps
     monkeypatch.setattr(
         loop,
-        "train_step",
+        "train_steps",
         lambda *a: (
             seen.append((a[0].frozen, np.array(a[2].variables["params"]["backbone"]["conv1"]["kernel"]))),
             real(*a),
@@ -207,7 +207,7 @@ def test_the_papers_recipe_transfers_freezes_and_keeps_its_best_epoch(slides, fi
 
 
 def test_training_resumes_to_the_unbroken_result(slides, tmp_path, monkeypatch):
-    options, real = PAPER | {"learning_rate": 0.01}, loop.train_step
+    options, real = PAPER | {"learning_rate": 0.01}, loop.train_steps
     corejax.petro.train(slides, tmp_path / "unbroken", **options)
 
     def killed(*arguments):
@@ -216,8 +216,8 @@ def test_training_resumes_to_the_unbroken_result(slides, tmp_path, monkeypatch):
         return real(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(loop, "train_step", killed)
-        patch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
+        patch.setattr(loop, "train_steps", killed)
+        patch.setattr(resuming, "EVERY_S", 0)
         corejax.petro.train(slides, tmp_path / "broken", **options)
     corejax.petro.train(slides, tmp_path / "broken", **options)
     resumed, unbroken = model_in(tmp_path / "broken"), model_in(tmp_path / "unbroken")

@@ -1,6 +1,9 @@
 """Photographs of any size and mode, as arrays of one size."""
 
+import functools
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from PIL import ImageOps
@@ -27,11 +30,18 @@ def frame(source: ImageSource, size: tuple[int, int], balance: bool) -> np.ndarr
     return np.rot90(pixels) if turned else pixels
 
 
-def five_crops(frames: np.ndarray, px: int) -> np.ndarray:
-    """[N, H, W, 3] -> [N, 5, px, px, 3]: the four corners and the centre."""
-    down, across = frames.shape[1] - px, frames.shape[2] - px
+def five_crops(frames: Sequence[np.ndarray], px: int) -> np.ndarray:
+    """N frames [H, W, 3] -> [N, 5, px, px, 3]: the four corners and the centre."""
+    down, across = frames[0].shape[0] - px, frames[0].shape[1] - px
     corners = [(0, 0), (0, across), (down, 0), (down, across), (down // 2, across // 2)]
-    return np.stack([frames[:, y : y + px, x : x + px] for y, x in corners], axis=1)
+    crops = np.stack([pixels[y : y + px, x : x + px] for pixels in frames for y, x in corners])
+    return crops.reshape(len(frames), len(corners), *crops.shape[1:])
+
+
+@functools.cache
+def _decoders() -> ThreadPoolExecutor:
+    """Shared by all batches, so that no more photographs are open at once than there are cores."""
+    return ThreadPoolExecutor(os.cpu_count())
 
 
 class Frames:
@@ -48,12 +58,17 @@ class Frames:
     def __len__(self) -> int:
         return len(self.sources)
 
-    def _one(self, index: int) -> np.ndarray:
-        if (pixels := self._kept.get(index)) is None:
-            pixels = frame(self.sources[index], self.size, self.balance)
-            if len(self._kept) < self._room:
-                self._kept[index] = pixels
+    def _decoded(self, index: int) -> np.ndarray:
+        pixels = frame(self.sources[index], self.size, self.balance)
+        if len(self._kept) < self._room:
+            self._kept[index] = pixels
         return pixels
 
+    def each(self, ids: slice | np.ndarray) -> list[np.ndarray]:
+        """Some of the frames. Those that are not kept are decoded on every core."""
+        indices = range(len(self))[ids] if isinstance(ids, slice) else ids
+        decoding = {index: _decoders().submit(self._decoded, index) for index in indices if index not in self._kept}
+        return [decoding[index].result() if index in decoding else self._kept[index] for index in indices]
+
     def __getitem__(self, ids: slice | np.ndarray) -> np.ndarray:
-        return np.stack([self._one(index) for index in (range(len(self))[ids] if isinstance(ids, slice) else ids)])
+        return np.stack(self.each(ids))

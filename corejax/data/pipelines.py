@@ -1,4 +1,4 @@
-"""Grain pipelines. One element is a whole batch, and it depends only on the seed and the step."""
+"""Grain pipelines. One element names a whole batch, and it depends only on the seed and the step."""
 
 import functools
 import os
@@ -15,7 +15,7 @@ Batch = dict[str, np.ndarray]
 
 @functools.lru_cache(maxsize=4)
 def _order(count: int, seed: int, epoch: int) -> np.ndarray:
-    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+    return np.random.default_rng([seed, 0, epoch]).permutation(count).astype(np.int32)
 
 
 def shuffled_batches(
@@ -34,18 +34,18 @@ def shuffled_batches(
 
 
 def pair_batches(
-    patches: np.ndarray, positions: np.ndarray, neighbours: Neighbours | None, batch_size: int, steps: int, seed: int
+    positions: np.ndarray, neighbours: Neighbours | None, batch_size: int, steps: int, seed: int
 ) -> grain.MapDataset:
-    """Anchors and their partners: `images` uint8 [B, 2, px, px, 3] and `positions` float32 [B, 2, K].
+    """Anchors and their partners: `ids` int32 [B, 2] and `positions` float32 [B, 2, K].
 
     A partner is a neighbour (GeoCLR, LGA), or without `neighbours` the anchor itself (SimCLR).
     """
 
     def read(anchors: np.ndarray, rng: np.random.Generator) -> Batch:
         ids = np.column_stack([anchors, neighbours.draw(anchors, rng) if neighbours else anchors])
-        return {"images": patches[ids], "positions": positions[ids].astype(np.float32)}
+        return {"ids": ids, "positions": positions[ids].astype(np.float32)}
 
-    return shuffled_batches(len(patches), batch_size, steps, seed, read)
+    return shuffled_batches(len(positions), batch_size, steps, seed, read)
 
 
 def prefetched(batches: grain.MapDataset, threads: int = min(os.cpu_count() or 1, 8)) -> Iterator[Any]:

@@ -14,6 +14,11 @@ from safetensors.numpy import load_file
 from corejax.errors import CorejaxError
 from corejax.models.network import Network, Variables
 
+PUBLISHED = {  # the repository on Hugging Face, and the revision that our figures were measured with
+    "resnet18": ("timm/resnet18.tv_in1k", "bbd144b3e5565108aad885f145491d11bc6ce807"),
+    "resnet50": ("timm/resnet50.tv_in1k", "78f3ecfdb38e06d9b8397f662e7ab8fee96026fa"),
+    "dinov2": ("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
+}
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
 _DINOV2_NAMES = [
@@ -48,11 +53,11 @@ def imagenet_file(arch: str) -> Path:
     """torchvision's ImageNet weights, or DINOv2's own, downloaded from Hugging Face the first time."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    repository, name = "facebook/dinov2-small" if arch == "dinov2" else f"timm/{arch}.tv_in1k", "model.safetensors"
-    if isinstance(cached := try_to_load_from_cache(repository, name), str):
+    (repository, revision), name = PUBLISHED[arch], "model.safetensors"
+    if isinstance(cached := try_to_load_from_cache(repository, name, revision=revision), str):
         return Path(cached)
     try:
-        return Path(hf_hub_download(repository, name))
+        return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
         raise CorejaxError(
             f"cannot download {repository} from huggingface.co ({type(error).__name__});"

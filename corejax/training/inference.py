@@ -1,7 +1,11 @@
-"""Running a trained network over many images, on every device."""
+"""Running a trained network over many images, on every device. Reading, computing and writing overlap."""
 
+import collections
 import contextlib
 import functools
+import itertools
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grain
@@ -17,38 +21,81 @@ from corejax.progress import progress
 
 _MOST_ON_CPU = 512
 _ACCELERATOR_PIXELS_PER_BATCH = 1024 * 96 * 96
+_BATCHES_AHEAD = 2  # that the devices are given before a result is awaited
+_BATCHES_PER_WRITE = 32
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _forward(network: Network, output: str, variables: Variables, images: jax.Array) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def forward(network: Network, output: str, sharding: Any, variables: Variables, images: jax.Array) -> jax.Array:
+    """One of the network's outputs for a batch of uint8 images, placed by `sharding`."""
     outputs = network.apply(variables, resize(images, network.input_px))
-    return jax.lax.with_sharding_constraint(getattr(outputs, output), hardware.replicated())
+    return jax.lax.with_sharding_constraint(getattr(outputs, output), sharding)
 
 
 def batch_size_for(network: Network) -> int:
-    """How many images to run at once."""
-    if jax.default_backend() != "cpu":
-        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / network.input_px**2 / 8), 8) * jax.device_count()
+    """How many images to run at once on each device."""
+    if hardware.is_accelerated():
+        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / network.input_px**2 / 8), 8)
     chunks = 2 if network.arch == "dinov2" else 8  # a convolutional network's last kernels need many images to pay
-    return min(chunks * cached_images(network.input_px), _MOST_ON_CPU) * jax.device_count()
+    return min(chunks * cached_images(network.input_px), _MOST_ON_CPU)
+
+
+def _batches(network: Network, variables: Variables, images: Any, output: str) -> Iterator[np.ndarray]:
+    """The output for each batch of images in turn."""
+    hardware.prepare()
+    size, sharding, replicated = (
+        batch_size_for(network) * jax.device_count(),
+        hardware.batch_sharding(),
+        hardware.replicated(),
+    )
+    if isinstance(jax.tree.leaves(variables)[0], np.ndarray):
+        variables = hardware.put(variables, replicated)
+
+    def read(start: int) -> tuple[int, jax.Array]:
+        batch = images[start : start + size]
+        filled = batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:]))
+        return len(batch), hardware.put(filled, sharding)
+
+    def fetched(count: int, result: jax.Array) -> np.ndarray:
+        return np.asarray(result)[:count]
+
+    running: collections.deque[tuple[int, jax.Array]] = collections.deque()
+    for count, batch in prefetched(grain.MapDataset.range(0, len(images), size).map(read)):
+        result = forward(network, output, replicated, variables, batch)
+        result.copy_to_host_async()
+        running.append((count, result))
+        if len(running) > _BATCHES_AHEAD:
+            yield fetched(*running.popleft())
+    yield from itertools.starmap(fetched, running)
 
 
 @hosts.shared
 def apply(network: Network, variables: Variables, images: Any, output: str, title: str | None = None) -> np.ndarray:
     """The "embedding" or the "head" of uint8 images [N, H, W, 3], which need only slice. A title shows progress."""
-    hardware.prepare()
-    size, sharding = batch_size_for(network), hardware.batch_sharding()
-    if isinstance(jax.tree.leaves(variables)[0], np.ndarray):
-        variables = hardware.put(variables, hardware.replicated())
-
-    def read(start: int) -> np.ndarray:
-        batch = np.array(images[start : start + size])
-        return batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:]))
-
-    results: list[Any] = []
+    results = []
     with progress(title, len(images), "images") if title else contextlib.nullcontext(lambda _: None) as advance:
-        for batch in prefetched(grain.MapDataset.range(0, len(images), size).map(read)):
-            results.append(_forward(network, output, variables, hardware.put(batch, sharding)))
-            results[-2:-1] = jax.device_get(results[-2:-1])  # stay one batch ahead of the device
-            advance(min(size, len(images) - size * (len(results) - 1)))
-    return np.concatenate(results)[: len(images)]
+        for result in _batches(network, variables, images, output):
+            results.append(result)
+            advance(len(result))
+    return np.concatenate(results)
+
+
+@hosts.shared
+def embed(
+    network: Network, variables: Variables, patches: np.ndarray, start: int, write: Callable[[int, np.ndarray], None]
+) -> None:
+    """Embed the patches from `start` on, in bounded memory.
+
+    On the first host, another thread calls `write(first patch, embeddings)` for each stretch of them, in order.
+    """
+    batches, writing = _batches(network, variables, patches[start:], "embedding"), None
+    with progress("embed", len(patches), "patches", start) as advance, ThreadPoolExecutor(1) as writer:
+        while stretch := list(itertools.islice(batches, _BATCHES_PER_WRITE)):
+            if writing:
+                writing.result()
+            if jax.process_index() == 0:
+                writing = writer.submit(lambda first, parts: write(first, np.concatenate(parts)), start, stretch)
+            start += (count := sum(map(len, stretch)))
+            advance(count)
+        if writing:
+            writing.result()

@@ -1,9 +1,8 @@
-"""The one training loop: a donated, jitted step over every device, with checkpoints and exact resume."""
+"""The one training loop. It logs and saves one dispatch behind the devices, so that they never wait for it."""
 
-import functools
+import dataclasses
 import math
 import shutil
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,29 +11,19 @@ from typing import Any, NamedTuple
 import grain
 import jax
 import numpy as np
-import optax
 
 from corejax import hardware, hosts
-from corejax.data.pipelines import prefetched
-from corejax.errors import CorejaxError
+from corejax.errors import on_every_host
 from corejax.models.network import Variables
 from corejax.progress import progress, say
-from corejax.training import checkpoints
+from corejax.training.feeding import Feed, Images, as_rows
 from corejax.training.objectives import Objective
 from corejax.training.optimisers import Optimiser
+from corejax.training.resuming import History, RollingCheckpoint
+from corejax.training.step import Figures, State, initial_state, train_steps
 
-CHECKPOINT_EVERY_S = 60.0
 _COLLAPSED_SPREAD = 1e-4
-
-History = list[dict[str, float]]
-
-
-class State(NamedTuple):
-    """Everything that a step changes."""
-
-    step: Any
-    variables: Variables
-    optimiser: optax.OptState
+_RESIDENT_SHARE = 0.9  # of a device's memory that the store and a step may take together
 
 
 @dataclass(frozen=True)
@@ -46,45 +35,19 @@ class EarlyStopping:
     patience: float
 
 
-def device_batch_size(wanted: int, items: int) -> int:
-    """The batch size nearest below `wanted` that the items fill and the devices share equally."""
-    devices = jax.device_count()
-    return max(min(wanted, max(items, 2)) // devices, 1) * devices
+class _Dispatch(NamedTuple):
+    """Steps that the devices have been given, and may not have finished."""
+
+    steps: range
+    figures: Figures
+    ends_row: bool  # of the history
+    state: State | None  # a copy of the state after them, if it is to be saved
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
-def train_step(objective: Objective, optimiser: Optimiser, state: State, batch: Any, seed: Any) -> tuple[State, Any]:
-    """One update. The sharding of `batch` spreads it over the devices; negatives and batch statistics stay global."""
-    key, params = jax.random.fold_in(jax.random.key(seed), state.step), state.variables["params"]
-    loss_and_gradient = jax.value_and_grad(
-        lambda p: objective(state.variables | {"params": p}, batch, key), has_aux=True
-    )
-    (loss, (batch_stats, figures)), gradient = loss_and_gradient(params)
-    updates, optimiser_state = optimiser.build().update(gradient, state.optimiser, params)
-    variables = {"params": optax.apply_updates(params, updates), "batch_stats": batch_stats}
-    return State(state.step + 1, variables, optimiser_state), {"loss": loss, **figures}
-
-
-def initial_state(variables: Variables, optimiser: Optimiser) -> State:
-    """The state before the first step, on the host. All our optimisers start from zeros."""
-    shapes = jax.eval_shape(optimiser.build().init, variables["params"])
-    return State(np.int32(0), variables, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
-
-
-def _to_host(tree: Any) -> Any:
-    return jax.tree.map(np.array, tree)  # a copy: the next step reuses the device's buffers
-
-
-def _check(row: dict[str, float], folder: Path | None) -> None:
+def _fault(row: dict[str, float]) -> str | None:
     if not all(map(math.isfinite, row.values())):
-        fault = "the loss is no longer finite"
-    elif row.get("spread", 1) < _COLLAPSED_SPREAD:
-        fault = "the embeddings have collapsed to one direction"
-    else:
-        return
-    good = checkpoints.latest(folder) if folder else None
-    kept = f" (the last good checkpoint is kept in {good})" if good else ""
-    raise CorejaxError(f"training stopped at step {row['step']}: {fault}{kept}; lower --learning-rate")
+        return "the loss is no longer finite"
+    return "the embeddings have collapsed to one direction" if row.get("spread", 1) < _COLLAPSED_SPREAD else None
 
 
 def _validations_since_best(history: History) -> int:
@@ -92,25 +55,21 @@ def _validations_since_best(history: History) -> int:
     return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
 
-def _save_if_due(folder: Path, state: State, best: Variables | None, history: History, saved_at: float) -> float:
-    """Returns when the latest checkpoint was written."""
-    if time.monotonic() - saved_at < CHECKPOINT_EVERY_S:
-        return saved_at
-    saved = _to_host({"state": state, "best": best})
-    if not all(np.isfinite(x).all() for x in jax.tree.leaves(saved)):
-        _check({"step": history[-1]["step"], "loss": math.nan}, folder)
-    previous = checkpoints.latest(folder)
-    checkpoints.save(folder / str(history[-1]["step"]), saved, {"history": history})
-    if previous:
-        checkpoints.remove(previous)
-    return time.monotonic()
+def _resident_store(feed: Feed, start: int, lower: Callable[[Any, Any], Any]) -> jax.Array | None:
+    """The store on every device, if the training reads more than it holds and it fits beside a step.
 
-
-def _load(folder: Path, state: State, best: Variables | None) -> tuple[State, Variables | None, History] | None:
-    if not (checkpoint := checkpoints.latest(folder)):
+    `lower(batches, store)` lowers the program, whose needs the compiler then gives exactly.
+    """
+    if callable(feed.images) or (len(feed.batches) - start) * feed.batches[0]["ids"].size < len(feed.images):
         return None
-    saved = checkpoints.load(checkpoint, {"state": state, "best": best})
-    return saved["state"], saved["best"], checkpoints.read_notes(checkpoint)["history"]
+    rows, room = as_rows(feed.images), hosts.on_first(hardware.memory_bytes) * _RESIDENT_SHARE
+    if rows.nbytes > room:
+        return None
+    store = jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=hardware.replicated())
+    needs = lower(dataclasses.replace(feed, is_resident=True).dispatch(start), store).compile().memory_analysis()
+    if needs.argument_size_in_bytes + needs.temp_size_in_bytes > room:
+        return None
+    return hardware.put(rows, hardware.replicated())
 
 
 @hosts.shared
@@ -118,6 +77,7 @@ def train(
     objective: Objective,
     optimiser: Optimiser,
     variables: Variables,
+    images: Images,
     batches: grain.MapDataset,
     *,
     seed: int,
@@ -127,39 +87,57 @@ def train(
 ) -> tuple[Variables, History]:
     """Take a step on each batch, and return the variables (as NumPy arrays) and the logged figures.
 
-    With a `folder`, a checkpoint is kept there about once a minute, and a later call goes on from it to the
-    very result of an unbroken run. Call `discard` once the result is safe.
+    A batch holds the "ids" of its `images`, and the objective gets it with those "images" added. With a `folder`, a
+    checkpoint is kept there about once a minute, and a later call goes on from it to the very result of an unbroken
+    run. Call `discard` once the result is safe.
     """
     hardware.prepare()
+    checkpoint, end = RollingCheckpoint(folder), len(batches)
     state, best = initial_state(variables, optimiser), variables if early_stopping else None
     history: History = []
-    if folder and (saved := hosts.on_first(lambda: _load(folder, state, best))):
-        state, best, history = saved
+    if folder and (saved := hosts.on_first(lambda: checkpoint.load({"state": state, "best": best}))):
+        state, best, history = saved[0]["state"], saved[0]["best"], saved[1]
         say(f"{title}: resuming at step {state.step:,}")
-    start, steps = int(state.step), len(batches)
-    log_every = early_stopping.every if early_stopping else min(max(steps // 50, 1), 50)
-    state, sharding = hardware.put(jax.tree.map(np.array, state), hardware.replicated()), hardware.batch_sharding()
-    pending, saved_at, note = [], time.monotonic(), ""
-    with progress(title, steps, "steps", start) as advance:
-        for step, batch in enumerate(prefetched(batches[start:]), start + 1):
+    if (start := int(state.step)) == end:
+        return best or state.variables, history
+    state = hardware.copy(hardware.put(state, hardware.replicated()))  # a CPU would overwrite the caller's arrays
+    feed = Feed(images, batches, early_stopping.every if early_stopping else min(max(end // 50, 1), 50))
+    store = _resident_store(feed, start, lambda *data: train_steps.lower(objective, optimiser, state, *data, seed, end))
+    feed = dataclasses.replace(feed, is_resident=store is not None)
+    unlogged: list[Figures] = []
+
+    def finish(dispatch: _Dispatch) -> None:
+        nonlocal best
+        unlogged.append({name: x[: len(dispatch.steps)] for name, x in jax.device_get(dispatch.figures).items()})
+        advance(len(dispatch.steps), f"(loss {history[-1]['loss']:.3f})" if history else "")
+        if not dispatch.ends_row:
+            return
+        means = jax.tree.map(lambda *parts: float(np.concatenate(parts).mean()), *unlogged)
+        unlogged.clear()
+        scores = early_stopping.validate(state.variables) if early_stopping else {}
+        history.append({"step": dispatch.steps.stop} | means | scores)
+        if fault := _fault(history[-1]):
+            raise on_every_host(checkpoint.failure(dispatch.steps.stop, fault))
+        if early_stopping and not _validations_since_best(history):
+            best = hardware.copy(state.variables)
+        if dispatch.state:
+            checkpoint.save({"state": dispatch.state, "best": best}, history)
+
+    with progress(title, end, "steps", start) as advance, checkpoint:
+        running: _Dispatch | None = None
+        for steps, stacked in feed.dispatches(start):
             if early_stopping and _validations_since_best(history) >= early_stopping.patience:
                 break
-            state, figures = train_step(objective, optimiser, state, hardware.put(batch, sharding), seed)
-            pending.append(figures)
-            jax.block_until_ready(pending[-2:-1])  # stay one step ahead of the device, and no more
-            advance(1, note)
-            if step % log_every and step < steps:
-                continue
-            logged, pending = jax.device_get(pending), []
-            row = {"step": step} | {name: float(np.mean([f[name] for f in logged])) for name in figures}
-            history.append(row | early_stopping.validate(state.variables) if early_stopping else row)
-            hosts.on_first(functools.partial(_check, history[-1], folder))
-            note = f"(loss {row['loss']:.3f})"
-            if early_stopping and not _validations_since_best(history):
-                best = _to_host(state.variables)
-            if folder:
-                saved_at = hosts.on_first(functools.partial(_save_if_due, folder, state, best, history, saved_at))
-    return best or _to_host(state.variables), history
+            state, figures = train_steps(objective, optimiser, state, stacked, store, seed, end)
+            if running:
+                finish(running)
+            ends_row = steps.stop % feed.log_every == 0 or steps.stop == end
+            to_save = hardware.local_copy(state) if ends_row and checkpoint.is_due() else None
+            running = _Dispatch(steps, figures, ends_row, to_save)
+            if steps.stop == end or (early_stopping and ends_row):  # validation needs this very state
+                finish(running)
+                running = None
+    return jax.device_get(best or state.variables), history
 
 
 def discard(folder: Path) -> None:

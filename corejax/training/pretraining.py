@@ -12,11 +12,12 @@ from corejax.data.pipelines import pair_batches, shuffled_batches
 from corejax.errors import CorejaxError
 from corejax.models.dinov2 import TOKEN_PX
 from corejax.models.network import Network, Variables
-from corejax.settings import AUTOENCODERS, PretrainSettings
+from corejax.settings import AUTOENCODERS, MOST_STEPS_ON_CPU, PretrainSettings
 from corejax.training import inference
-from corejax.training.loop import device_batch_size, train
+from corejax.training.loop import train
 from corejax.training.objectives import Contrastive, Objective, Reconstruction
 from corejax.training.optimisers import Optimiser
+from corejax.training.schedule import device_batch_size
 from corejax.training.trained import Trained
 
 _PROJECTION = (512, 128)
@@ -56,12 +57,14 @@ def optimiser_for(settings: PretrainSettings, batch_size: int, steps: int) -> Op
     return Optimiser(settings.optimiser, rate, steps, settings.weight_decay)
 
 
-def batches_for(settings: PretrainSettings, patches: np.ndarray, positions: np.ndarray) -> tuple[grain.MapDataset, int]:
+def batches_for(
+    settings: PretrainSettings, positions: np.ndarray, most_steps: int = MOST_STEPS_ON_CPU
+) -> tuple[grain.MapDataset, int]:
     """The method's batches, and how many anchors each holds."""
-    size = device_batch_size(settings.batch_size, len(patches))
-    schedule = size, settings.total_steps(len(patches), size), settings.seed
+    size = device_batch_size(settings.batch_size, len(positions))
+    schedule = size, settings.total_steps(len(positions), size, most_steps), settings.seed
     if settings.method == "ae":
-        return shuffled_batches(len(patches), *schedule, lambda ids, _: {"images": patches[ids]}), size
+        return shuffled_batches(len(positions), *schedule, lambda ids, _: {"ids": ids}), size
     if settings.shuffle_positions:
         positions = np.random.default_rng([settings.seed, 3]).permutation(positions)
     neighbours = None if settings.method == "simclr" else Neighbours.within(positions, settings.radius)
@@ -69,7 +72,7 @@ def batches_for(settings: PretrainSettings, patches: np.ndarray, positions: np.n
         raise CorejaxError(
             f"--radius {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more"
         )
-    return pair_batches(patches, positions, neighbours, *schedule), size
+    return pair_batches(positions, neighbours, *schedule), size
 
 
 def _with_centres(network: Network, variables: Variables, patches: np.ndarray, settings: PretrainSettings) -> Variables:
@@ -87,10 +90,11 @@ def pretrain_network(
     positions: np.ndarray,
     settings: PretrainSettings,
     folder: Path | None = None,
+    most_steps: int = MOST_STEPS_ON_CPU,
 ) -> Trained:
     """Train on uint8 patches [N, px, px, 3] at positions [N, K] in patch widths, with checkpoints in `folder`."""
     objective = objective_for(settings, network)
-    batches, size = batches_for(settings, patches, positions)
+    batches, size = batches_for(settings, positions, most_steps)
     plain_steps = len(batches) * 3 // 4 if settings.cluster_weight else len(batches)
 
     def phase(objective: Objective, variables: Variables, batches: grain.MapDataset, name: str) -> Trained:
@@ -98,7 +102,9 @@ def pretrain_network(
         checkpoints = folder / name if folder else None
         return Trained(
             network,
-            *train(objective, optimiser, variables, batches, seed=settings.seed, title=name, folder=checkpoints),
+            *train(
+                objective, optimiser, variables, patches, batches, seed=settings.seed, title=name, folder=checkpoints
+            ),
         )
 
     first = phase(objective, variables, batches[:plain_steps], settings.method)

@@ -9,11 +9,12 @@ from corejax.augment import AUGMENTATIONS
 from corejax.data.pipelines import shuffled_batches
 from corejax.models import weights
 from corejax.models.network import Network, Variables
-from corejax.settings import FinetuneSettings
+from corejax.settings import MOST_STEPS_ON_CPU, FinetuneSettings
 from corejax.training import inference
-from corejax.training.loop import device_batch_size, train
+from corejax.training.loop import train
 from corejax.training.objectives import Classification
 from corejax.training.optimisers import Optimiser
+from corejax.training.schedule import device_batch_size
 from corejax.training.trained import Trained
 
 _GATHERED = 20_000
@@ -35,23 +36,25 @@ def train_on_classes(
     class_ids: np.ndarray,
     settings: FinetuneSettings,
     folder: Path | None = None,
+    most_steps: int = MOST_STEPS_ON_CPU,
 ) -> Trained:
     """Train every layer on some of the uint8 patches [N, px, px, 3] and their classes."""
     size = device_batch_size(settings.batch_size, len(patch_ids))
-    steps = settings.total_steps(len(patch_ids), size)
+    steps = settings.total_steps(len(patch_ids), size, most_steps)
     batches = shuffled_batches(
         len(patch_ids),
         size,
         steps,
         settings.seed,
-        lambda ids, _: {"images": patches[patch_ids[ids]], "labels": class_ids[ids].astype(np.int32)},
+        lambda ids, _: {"ids": patch_ids[ids].astype(np.int32), "labels": class_ids[ids].astype(np.int32)},
     )
     optimiser = Optimiser(
         "adam", settings.learning_rate, steps if settings.schedule == "cosine" else 0, settings.weight_decay
     )
     objective = Classification(network, AUGMENTATIONS["flips"])
     return Trained(
-        network, *train(objective, optimiser, variables, batches, seed=settings.seed, title="finetune", folder=folder)
+        network,
+        *train(objective, optimiser, variables, patches, batches, seed=settings.seed, title="finetune", folder=folder),
     )
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from corejax.models.network import Network, Variables
 from corejax.training import checkpoints
-from corejax.training.loop import History
+from corejax.training.resuming import History
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,11 @@ from corejax.data.pipelines import shuffled_batches
 from corejax.models.network import Network, Variables
 from corejax.settings import PetroSettings
 from corejax.training import checkpoints, inference
-from corejax.training.loop import EarlyStopping, History, device_batch_size, train
+from corejax.training.loop import EarlyStopping, train
 from corejax.training.objectives import Classification
 from corejax.training.optimisers import Optimiser
+from corejax.training.resuming import History
+from corejax.training.schedule import device_batch_size
 from corejax.training.trained import Trained
 
 HIDDEN_UNITS = 1000
@@ -37,8 +39,8 @@ class Crops:
 
     def of(self, places: slice | np.ndarray) -> np.ndarray:
         """uint8 [photographs, crops, H, W, 3]."""
-        frames = self.frames[self.ids[places]]
-        return five_crops(frames, self.crop_px) if self.crop_px else frames[:, None]
+        frames = self.frames.each(self.ids[places])
+        return five_crops(frames, self.crop_px) if self.crop_px else np.stack(frames)[:, None]
 
     def __len__(self) -> int:
         return len(self.ids) * self.per_photo
@@ -69,6 +71,13 @@ def channel_statistics(frames: Frames, ids: np.ndarray) -> dict[str, tuple[float
     }
 
 
+def update_shape(settings: PetroSettings, photographs: int) -> tuple[int, int]:
+    """The photographs in a step and the steps in an update. Where the devices need larger steps, there are fewer."""
+    size = device_batch_size(settings.batch_size, photographs)
+    accumulate = round(settings.batch_size * settings.accumulate / size)
+    return size, max(1, min(accumulate, photographs // size))  # so that every epoch updates
+
+
 def train_on_photos(
     network: Network,
     variables: Variables,
@@ -79,13 +88,12 @@ def train_on_photos(
     folder: Path,
 ) -> Trained:
     """The variables of the epoch with the lowest validation loss. `class_ids` covers all the photographs."""
-    size = device_batch_size(settings.batch_size, len(training.ids))
-    accumulate = max(1, min(settings.accumulate, len(training.ids) // size))  # so that every epoch updates
+    size, accumulate = update_shape(settings, len(training.ids))
     epoch_steps = -(-len(training.ids) // size)
     optimiser = Optimiser(settings.optimiser, settings.learning_rate, clip_norm=_CLIP_NORM, accumulate=accumulate)
     batches = shuffled_batches(
         len(training.ids), size, (settings.frozen_epochs + settings.epochs) * epoch_steps, settings.seed,
-        lambda ids, _: {"images": training.of(ids), "labels": class_ids[training.ids[ids]].astype(np.int32)},
+        lambda ids, _: {"ids": ids, "labels": class_ids[training.ids[ids]].astype(np.int32)},
     )  # fmt: skip
 
     def validate(variables: Variables) -> dict[str, float]:
@@ -104,6 +112,7 @@ def train_on_photos(
             objective,
             optimiser,
             variables,
+            training.of,
             batches[steps],
             seed=settings.seed,
             title=name,

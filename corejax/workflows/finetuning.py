@@ -21,6 +21,7 @@ from corejax.training import checkpoints, loop
 from corejax.training.supervised import classes_of, predict_classes, train_on_classes, with_class_head
 from corejax.training.trained import Trained
 from corejax.workflows.classifying import load_labels
+from corejax.workflows.defaults import following_device
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.predictions import OUTPUTS, Predictions, summary
@@ -59,7 +60,9 @@ def _held_out_split(labels: Labels, blocks: Blocks, seed: int) -> tuple[np.ndarr
     return training, scorable(labels.class_ids, training, held_out), np.flatnonzero(clear)
 
 
-def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tuple[Trained, dict[str, Any]]:
+def _train_and_score(
+    run: Run, folder: Path, settings: FinetuneSettings, most_steps: int
+) -> tuple[Trained, dict[str, Any]]:
     """Train once without the held-out blocks, for the score, and once more with everything."""
     store, classify = run.store(), ClassifySettings(**run.require("classify")["settings"])
     labels, blocks = load_labels(run.path / KEPT_LABELS, store.layout)[1], Blocks.cut(store.layout, classify.block_m)
@@ -72,9 +75,10 @@ def _train_and_score(run: Run, folder: Path, settings: FinetuneSettings) -> tupl
             ids, classes = (
                 (known.patch_ids, known.class_ids) if settings.supervised else (patch_ids, pseudo_labels[patch_ids])
             )
-            train_on_classes(*start, store.patches, ids, classes, settings, folder / f"{name}-checkpoints").save(
-                folder / name
+            model = train_on_classes(
+                *start, store.patches, ids, classes, settings, folder / f"{name}-checkpoints", most_steps
             )
+            model.save(folder / name)
         loop.discard(folder / f"{name}-checkpoints")
         return Trained.load(folder / name), pseudo_labels
 
@@ -114,6 +118,7 @@ def finetune(folder: PathLike, **options: Any) -> dict[str, Any]:
             raise CorejaxError(f"{folder} holds predictions, not labels; fine-tune the run that was trained")
         init = resolved_init(settings, run.require("pretrain")["settings"]["arch"])
         check_labels_seen(run)
+        settings, most_steps = following_device(run, settings, options)
         record = {"settings": dataclasses.asdict(settings)}
         start = init if init == "pretrained" else start_fingerprint(init)
         key = fingerprint(run.require("classify")["key"], record["settings"] | {"init": start})
@@ -121,7 +126,7 @@ def finetune(folder: PathLike, **options: Any) -> dict[str, Any]:
             say("finetune: up to date")
             return read_json(run.path / "metrics.json")
         name = f"finetuned/{key}"
-        model, metrics = _train_and_score(run, run.path / name, settings)
+        model, metrics = _train_and_score(run, run.path / name, settings, most_steps)
         predictions = Predictions(*predict_classes(model, run.store().patches), metrics)
         with run.redoing("finetune", key, OUTPUTS, folder=name, **record):
             predictions.save(run)

@@ -11,6 +11,7 @@ from corejax.progress import say
 from corejax.settings import PretrainSettings
 from corejax.training import checkpoints, loop
 from corejax.training.pretraining import network_for, pretrain_network
+from corejax.workflows.defaults import following_device
 from corejax.workflows.embedding import current_embeddings
 from corejax.workflows.folder import Run, writing
 from corejax.workflows.starts import start_fingerprint, starting_variables
@@ -39,6 +40,7 @@ def pretrain(folder: PathLike, *, retrain: bool = False, **options: Any) -> Path
     with writing(folder) as run:
         run.remember("predicts", None)  # from here on, it has its own training
         store, previous, start = run.store(), run.stage("pretrain"), start_fingerprint(settings.init)
+        settings, most_steps = following_device(run, settings, options)
         recipe = fingerprint(dataclasses.asdict(settings) | {"init": start})
         training = {"recipe": recipe, "store": store.fingerprint, "sources": len(store.sources)}
         training = training if retrain else _earlier_training(run, store, recipe) or training
@@ -56,7 +58,9 @@ def pretrain(folder: PathLike, *, retrain: bool = False, **options: Any) -> Path
             run.remember("pretrain", request["settings"])
             write_json(encoder / "training.json", training | request)
             positions = seen.layout.positions(settings.depth_weight)
-            trained = pretrain_network(network, variables, seen.patches, positions, settings, encoder / "checkpoints")
+            trained = pretrain_network(
+                network, variables, seen.patches, positions, settings, encoder / "checkpoints", most_steps
+            )
             trained.save(encoder / "weights")
         loop.discard(encoder / "checkpoints")
         run.remember("pretrain", request["settings"])

@@ -1,6 +1,7 @@
-"""Time corejax beside its peers, on whichever device is present."""
+"""Check corejax, and time it beside its peers, on whichever device is present."""
 
 import argparse
+import dataclasses
 import fnmatch
 import importlib.metadata
 import importlib.util
@@ -9,70 +10,122 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
-from benchmarks.compare import compare
+from benchmarks import rehearsal, rows
+from benchmarks.compare import compare, in_groups
 from benchmarks.inputs import SCRATCH
 from benchmarks.report import write_report
-from benchmarks.rows import Row, all_rows
 from corejax.data.files import write_json
 
-_HEADLINES = ["nt-xent-1500", "affinity-kl-1500", "pretrain-32px", "step-resnet18-32px", "embed-32px"]
-_LIBRARIES = ("jax", "torch", "lightly")
+_LIBRARIES = ("jax", "torch", "lightly", "transformers")
+_HOST_PEERS = ("scikit-learn", "Pillow, decoding alone")  # they run on the CPU beside any device
+_PARITY = ["nt-xent*", "affinity-kl*", "clustering-kl", "resnet18", "resnet18 at 32 px", "resnet50", "alexnet", "svm"]
+_CHECKS_ON_ACCELERATOR = [  # each list has a process, and they run at once
+    ["resume"],
+    ["training"],
+    ["nt-xent*", "affinity-kl*", "clustering-kl"],
+    ["resnet18"],
+    ["resnet18, bfloat16"],
+    ["alexnet, bfloat16"],
+    ["inference*"],
+]
 
 
-def _parity() -> dict:
-    print("parity checks", file=sys.stderr, flush=True)
-    done = subprocess.run([sys.executable, "-m", "benchmarks.parity"], capture_output=True, text=True)
+def _check(patterns: list[str]) -> dict[str, Any]:
+    """What `benchmarks.checks` found."""
+    print(f"checking {', '.join(patterns)}", file=sys.stderr, flush=True)
+    done = subprocess.run([sys.executable, "-m", "benchmarks.checks", *patterns], capture_output=True, text=True)
     if done.returncode:
-        sys.exit(f"{done.stderr}\nthe two sides do not compute the same things, so nothing was timed")
+        print(done.stderr, file=sys.stderr)
+        return {"parity": {}, "findings": [], "faults": [f"the check of {', '.join(patterns)} did not finish"]}
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def _peak(size: int) -> tuple[str, float]:
-    """The device, and the operations a second of the faster side's matrix product."""
-    result = compare(Row("matmul", "matmul", {"size": size}, 1, "products", "PyTorch", ({},)))
-    return result["ours"]["device"], 2 * size**3 / min(
-        side["seconds"][0] for side in (result["ours"], *result["peers"])
-    )
+def _machine(size: int = 4096) -> dict[str, Any]:
+    """Each side's device, and the operations a second of the faster side's matrix product."""
+    row = rows.Row("matmul", "matmul", {"size": size}, 1, "products", "PyTorch", ({},))
+    (result,) = compare([row], together=True)
+    if "error" in result:
+        sys.exit(result["error"])
+    ours, (peer,) = result["ours"], result["peers"]
+    peak = 2 * size**3 / min(side["seconds"][0] for side in (ours, peer))
+    return {"device": ours["device"], "peer_device": peer["device"], "peak_flops": peak}
 
 
-def main() -> None:
-    """Check parity, run the chosen rows, and write benchmarks.json, benchmarks.md and benchmarks.png."""
-    names, cores = list(all_rows(False, 1)), len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+def _chosen(patterns: list[str], sizes: rows.Sizes, run: dict[str, Any]) -> list[rows.Row]:
+    """Where PyTorch runs on another kind of device, as beside a TPU, our side is timed alone."""
+    every = rows.all_rows(sizes, run["cores"])
+    chosen = [
+        every[name] for name in dict.fromkeys(n for p in patterns or sizes.headlines for n in fnmatch.filter(every, p))
+    ]
+    if (run["device"] == "cpu") == (run["peer_device"] == "cpu"):
+        return chosen
+    print(f"JAX runs on {run['device']} and PyTorch on {run['peer_device']}, so PyTorch is not timed", file=sys.stderr)
+    return [row if row.peer in _HOST_PEERS else dataclasses.replace(row, variants=()) for row in chosen]
+
+
+def _arguments() -> argparse.Namespace:
+    names = list(rows.all_rows(rows.CPU, 1))
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks", description=__doc__, epilog=f"rows: {', '.join(names)}"
     )
-    parser.add_argument("rows", nargs="*", default=_HEADLINES, help="names or patterns; '*' is all (default: five)")
+    parser.add_argument("rows", nargs="*", help="names or patterns; '*' is all (default: the headline rows)")
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="default: %(default)s")
     parser.add_argument("--cached", action="store_true", help="let both sides reuse what earlier runs compiled")
+    parser.add_argument("--no-checks", dest="checks", action="store_false", help="only time the rows")
+    parser.add_argument("--rehearse", action="store_true", help="on a CPU, run an accelerator's code on tiny inputs")
     args = parser.parse_args()
     if unknown := [pattern for pattern in args.rows if not fnmatch.filter(names, pattern)]:
         parser.error(f"no row is called {unknown[0]}")
     if not all(map(importlib.util.find_spec, _LIBRARIES)):
         parser.error('the peers are missing; run pip install ".[bench]"')
+    return args
+
+
+def _measure(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
+    started, cores = time.monotonic(), len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    run = _machine() | {"cores": cores, "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES}}
+    sizes = rows.REHEARSAL if args.rehearse else rows.CPU if run["device"] == "cpu" else rows.ACCELERATOR
+    together = sizes.is_accelerator and "TPU" not in run["device"]
+    run |= {"cached": args.cached, "rehearsal": args.rehearse, "together": together, "results": [], "failed": []}
+    chosen, caches = _chosen(args.rows, sizes, run), None if args.cached else scratch / "compiled"
+    groups = [] if not args.checks else _CHECKS_ON_ACCELERATOR if sizes.is_accelerator else [_PARITY]
+    if together:
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")  # the sides share the cores
+    with ThreadPoolExecutor(cores if together else 1) as pool:
+        checking = [pool.submit(_check, group) for group in groups]
+
+        def record_checks() -> None:
+            run["checks"] = [future.result() for future in checking]
+
+        if not together:
+            record_checks()
+        for group in in_groups(chosen, 3 * cores // 2 if together else 1):
+            for result in compare(group, caches, together, record_checks):
+                if "error" in result:
+                    print(f"{result['row']}: {result['error']}", file=sys.stderr)
+                run["failed" if "error" in result else "results"].append(result)
+                run["seconds"] = time.monotonic() - started
+                write_json(args.out / "benchmarks.json", run)
+                write_report(run, {row.name: row for row in chosen}, args.out)
+    return run
+
+
+def main() -> None:
+    """Run the checks and the chosen rows, and write benchmarks.json, benchmarks.md and benchmarks.png."""
+    args = _arguments()
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the sides share a GPU's memory
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "0")  # the peers use one
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]  # the peers use one
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ[SCRATCH] = scratch
-        parity, (device, peak) = _parity(), _peak(4096)
-        versions, rows = (
-            {name: importlib.metadata.version(name) for name in _LIBRARIES},
-            all_rows(device != "cpu", cores),
-        )
-        run = {"device": device, "cores": cores, "versions": versions, "peak_flops": peak, "parity": parity}
-        run |= {"cached": args.cached, "results": [], "failed": []}
-        for name in (name for name in names if any(fnmatch.fnmatch(name, pattern) for pattern in args.rows)):
-            try:
-                run["results"].append(compare(rows[name], None if args.cached else Path(scratch, "compiled")))
-            except ChildProcessError as error:  # such as running out of memory; the other rows still count
-                print(f"{name}: {error}", file=sys.stderr)
-                run["failed"].append(name)
-            write_json(args.out / "benchmarks.json", run)
-            text = write_report(run, rows, args.out)
-    print(text)
-    if run["failed"]:
-        sys.exit(f"these rows failed: {', '.join(run['failed'])}")
+        os.environ |= {SCRATCH: scratch} | ({rehearsal.VARIABLE: "1"} if args.rehearse else {})
+        run = _measure(args, Path(scratch))
+    print((args.out / "benchmarks.md").read_text())
+    if run["failed"] or any(found["faults"] for found in run["checks"]):
+        sys.exit("some checks or rows failed; they head the report")
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import pandas as pd
 from PIL import Image
 
 import corejax
-from benchmarks.rows import CLASSES, FRAME, INGESTED_M, PHOTOS
+from benchmarks.rows import CLASSES, FRAME, INGESTED_M
 from corejax.data.store import Store
 
 SCRATCH = "COREJAX_BENCHMARK_SCRATCH"  # the environment variable that names the run's folder
@@ -25,9 +26,10 @@ def scratch(name: str) -> Path:
 
 def _made(name: str, write: Callable[..., Any], *arguments: Any) -> Path:
     """A folder, written by another process so that it does not count towards this one's memory."""
-    if not (folder := scratch(name)).exists():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pool.submit(write, folder, *arguments).result()
+    with filelock.FileLock(scratch(f"{name}.lock")):  # several sides may start together
+        if not (folder := scratch(name)).exists():
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                pool.submit(write, folder, *arguments).result()
     return folder
 
 
@@ -55,16 +57,17 @@ def scans(suffix: str) -> tuple[Path, list[Path]]:
     return folder / "sections.csv", sorted(folder.glob(f"*.{suffix}"))
 
 
-def _write_photos(folder: Path) -> None:
+def _write_photos(folder: Path, count: int) -> None:
     corejax.generate_hole(folder, 1, 10)
     scan, (width, height) = Image.open(next(folder.glob("*.jpg"))), FRAME
-    for i in range(PHOTOS):
-        scan.crop((0, 180 * i, 2 * width, 180 * i + 2 * height)).save(folder / f"photo-{i}.jpg", quality=92)
+    for i in range(count):
+        top = 8640 * i // count
+        scan.crop((0, top, 2 * width, top + 2 * height)).save(folder / f"photo-{i}.jpg", quality=92)
 
 
-def photos() -> list[Path]:
+def photos(count: int) -> list[Path]:
     """JPEG files of twice the frame's size."""
-    return sorted(_made("photos", _write_photos).glob("photo-*"))
+    return sorted(_made(f"photos-{count}", _write_photos, count).glob("photo-*"))
 
 
 def images(count: int, px: int) -> np.ndarray:

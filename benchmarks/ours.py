@@ -7,10 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import corejax
-from benchmarks import inputs, rows
+from benchmarks import inputs, rehearsal, rows
 from corejax import hardware, losses
 from corejax.augment import Augmentation
 from corejax.models.network import Network
@@ -18,8 +19,17 @@ from corejax.models.weights import random_variables
 from corejax.settings import PetroSettings, PretrainSettings
 
 Call = Callable[[], Any]
+LOSSES = {"nt_xent": losses.nt_xent, "affinity_kl": functools.partial(losses.affinity_kl, d_max=1.5, kernel="gaussian")}
 
-hardware.prepare()
+
+def prepare() -> None:
+    """Called before anything is built."""
+    hardware.prepare()
+    rehearsal.join()
+
+
+def settle() -> None:
+    """Called once the device is otherwise idle. XLA has already chosen its kernels."""
 
 
 def device() -> str:
@@ -34,22 +44,27 @@ def device_peak_bytes() -> int:
 
 def matmul(size: int) -> Call:
     """A square product in the networks' precision."""
-    x = jax.numpy.asarray(inputs.normal(size, size), hardware.compute_dtype())
+    x = jnp.asarray(inputs.normal(size, size), hardware.compute_dtype())
     return lambda: (x @ x).block_until_ready()
 
 
-def nt_xent(pairs: int) -> Call:
+def _loss(name: str, learned: tuple[int, ...], arrays: list[jax.Array], repeats: int) -> Call:
+    """The repeats run in one program, as a loss does inside a training. Each has its own copy of the inputs."""
+    once = jax.value_and_grad(LOSSES[name], learned)
+    function = jax.jit(once if repeats == 1 else lambda *stacks: jax.lax.map(lambda inputs: once(*inputs), stacks))
+    arrays = arrays if repeats == 1 else [jnp.stack([x] * repeats) for x in arrays]
+    return lambda: jax.block_until_ready(function(*arrays))
+
+
+def nt_xent(pairs: int, dtype: str, repeats: int) -> Call:
     """The loss and both gradients."""
-    z1, z2 = jax.device_put(tuple(inputs.normal(2, pairs, rows.PROJECTION)))
-    function = jax.jit(jax.value_and_grad(losses.nt_xent, (0, 1)))
-    return lambda: jax.block_until_ready(function(z1, z2))
+    return _loss("nt_xent", (0, 1), [jnp.asarray(z, dtype) for z in inputs.normal(2, pairs, rows.PROJECTION)], repeats)
 
 
-def affinity_kl(pairs: int) -> Call:
+def affinity_kl(pairs: int, dtype: str, repeats: int) -> Call:
     """The loss and its gradient."""
-    latents, positions = jax.device_put((inputs.normal(2 * pairs, rows.LATENT), inputs.positions(pairs)))
-    function = jax.jit(jax.value_and_grad(functools.partial(losses.affinity_kl, d_max=1.5, kernel="gaussian")))
-    return lambda: jax.block_until_ready(function(latents, positions))
+    latents = jnp.asarray(inputs.normal(2 * pairs, rows.LATENT), dtype)
+    return _loss("affinity_kl", (0,), [latents, jnp.asarray(inputs.positions(pairs))], repeats)
 
 
 def trainee(arch: str, px: int, dtype: Any = None) -> Any:
@@ -61,18 +76,19 @@ def trainee(arch: str, px: int, dtype: Any = None) -> Any:
     return Classification(Network(arch, px, head=(rows.CLASSES,), dtype=dtype), Augmentation())
 
 
-def step(arch: str, px: int, batch: int) -> Call:
+def step(arch: str, px: int, batch: int, repeats: int) -> Call:
     """Forward, backward and an SGD update."""
-    from corejax.training import loop
     from corejax.training.optimisers import Optimiser
+    from corejax.training.step import initial_state, train_steps
 
     objective, optimiser = trainee(arch, px), Optimiser("sgd", 1e-3)
-    state = hardware.put(loop.initial_state(random_variables(objective.network, 0), optimiser), hardware.replicated())
-    data = hardware.put({"images": inputs.images(batch, px), "labels": inputs.labels(batch)}, hardware.batch_sharding())
+    state = hardware.put(initial_state(random_variables(objective.network, 0), optimiser), hardware.replicated())
+    data = {"images": inputs.images(batch, px), "labels": inputs.labels(batch)}
+    data = hardware.put({name: np.stack([x] * repeats) for name, x in data.items()}, hardware.batch_sharding(axis=1))
 
     def call() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(loop.train_step(objective, optimiser, state, data, 0))
+        state, _ = jax.block_until_ready(train_steps(objective, optimiser, state, data, None, 0, 2**30))
 
     return call
 
@@ -88,30 +104,43 @@ def pretrain(px: int, batch: int, steps: int) -> Call:
     return lambda: pretrain_network(network, variables, store.patches, store.layout.positions(), settings)
 
 
-def embed(px: int, batch: int, patches: int) -> Call:
-    """The features of ResNet-18's four stages, for uint8 patches on the host. We choose our own batch size."""
+pretrain_batched = pretrain
+
+
+def _embed(network: Network, patches: int) -> Call:
     from corejax.training import inference
 
-    network, images = Network("resnet18", px), inputs.images(patches, px)
+    images = inputs.images(patches, network.input_px)
     variables = hardware.put(random_variables(network, 0), hardware.replicated())
     return lambda: inference.apply(network, variables, images, "embedding")
 
 
-def _petro(trains: bool) -> Call:
+def embed(px: int, batch: int, patches: int) -> Call:
+    """The features of ResNet-18's four stages, for uint8 patches on the host. We choose our own batch size."""
+    return _embed(Network("resnet18", px), patches)
+
+
+def dinov2(px: int, batch: int, patches: int) -> Call:
+    """DINOv2's class token, likewise."""
+    return _embed(Network("dinov2", px, stages=(12,)), patches)
+
+
+def _petro(photos: int, batch: int, trains: bool) -> Call:
     from corejax.data.framing import Frames
     from corejax.training.transfer import HIDDEN_UNITS, Crops, logits_of, train_on_photos
 
-    files, network = inputs.photos(), Network("resnet18", rows.CROP_PX, head=(HIDDEN_UNITS, rows.CLASSES))
-    variables, ids, folder = random_variables(network, 0), np.arange(len(files)), inputs.scratch("petro")
-    settings = PetroSettings.build(init="random", epochs=rows.PHOTO_EPOCHS, batch_size=rows.PHOTO_BATCH, accumulate=1)
+    files, network = inputs.photos(photos), Network("resnet18", rows.CROP_PX, head=(HIDDEN_UNITS, rows.CLASSES))
+    variables, ids, folder = random_variables(network, 0), np.arange(photos), inputs.scratch("petro")
+    variables = variables if trains else hardware.put(variables, hardware.replicated())
+    settings = PetroSettings.build(init="random", epochs=rows.PHOTO_EPOCHS, batch_size=batch, accumulate=1)
 
     def call() -> Any:
         frames = Frames(files, rows.FRAME, balance=True, keep=trains)
         if not trains:
             return logits_of(network, variables, Crops(frames, ids, rows.CROP_PX))
         shutil.rmtree(folder, ignore_errors=True)
-        training, validation = (Crops(frames, part, rows.CROP_PX) for part in np.split(ids, [rows.TRAINING_PHOTOS]))
-        return train_on_photos(network, variables, training, validation, inputs.labels(len(ids)), settings, folder)
+        training, validation = (Crops(frames, part, rows.CROP_PX) for part in np.split(ids, [photos * 2 // 3]))
+        return train_on_photos(network, variables, training, validation, inputs.labels(photos), settings, folder)
 
     return call
 
@@ -131,13 +160,13 @@ def svm(patches: int) -> Call:
 
 
 def pipeline(batch: int) -> Call:
-    """GeoCLR's batches of 100 px patches, from a 600 MB store in the page cache."""
-    from corejax.data.pipelines import prefetched
+    """GeoCLR's batches of 100 px patches, from a 600 MB store in the page cache, streamed to the device."""
+    from corejax.training.feeding import Feed
     from corejax.training.pretraining import batches_for
 
     store, settings = inputs.store(100, 10), PretrainSettings.build(batch_size=batch // 2, steps=rows.PIPELINE_STEPS)
-    batches = batches_for(settings, store.patches, store.layout.positions())[0]
-    return lambda: collections.deque(prefetched(batches), 0)
+    feed = Feed(store.patches, batches_for(settings, store.layout.positions())[0], log_every=1)
+    return lambda: collections.deque(feed.dispatches(0), 0)
 
 
 def ingest(suffix: str, px: int) -> Call:

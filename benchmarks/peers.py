@@ -1,7 +1,9 @@
 """The peers' side: channels-last, fused optimisers, bfloat16 on a GPU, and the same allocator setting as ours."""
 
 import functools
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +22,27 @@ from corejax.hardware import keep_freed_memory
 
 Call = Callable[[], Any]
 GPU = DEVICE == "cuda"
-
-keep_freed_memory()
-torch.set_flush_denormal(True)  # as XLA does
-torch.backends.cudnn.benchmark = True
-_autocast = functools.partial(torch.autocast, DEVICE, torch.bfloat16, enabled=GPU)
+_autocast = functools.partial(torch.autocast, DEVICE, torch.bfloat16, enabled=GPU, cache_enabled=False)
 _wait = torch.cuda.synchronize if GPU else lambda: None
+_uses_graphs = False
+
+
+def prepare() -> None:
+    """Called before anything is built."""
+    keep_freed_memory()
+    torch.set_flush_denormal(True)  # as XLA does
+    torch.backends.cuda.matmul.allow_tf32 = GPU
+    torch.backends.cudnn.allow_tf32 = False  # until `settle`
+
+
+def settle() -> None:
+    """Called once the device is otherwise idle: cuDNN now times its algorithms, and CUDA graphs are captured.
+
+    PyTorch keeps cuDNN's choices under the TF32 flag, so changing the flag drops those made while compiling.
+    """
+    global _uses_graphs
+    torch.backends.cudnn.benchmark = torch.backends.cudnn.allow_tf32 = True
+    _uses_graphs = GPU
 
 
 def device() -> str:
@@ -40,6 +57,8 @@ def device_peak_bytes() -> int:
 
 def operations(call: Call) -> int:
     """The floating-point operations in the products and convolutions of an eager call."""
+    global _uses_graphs
+    _uses_graphs = False
     with FlopCounterMode(display=False) as counter:
         call()
     return counter.get_total_flops()
@@ -50,13 +69,46 @@ def _placed(model: nn.Module) -> nn.Module:
 
 
 def _compiled(function: Any, compiled: bool, **options: Any) -> Any:
-    options = options | {"triton.cudagraphs": GPU}
     return torch.compile(function, dynamic=False, options=options) if compiled else function
+
+
+def _graphed(work: Call) -> Call:
+    """On a GPU, all of `work` as one CUDA graph, so that Python and the launches cost nothing."""
+
+    @functools.cache
+    def captured() -> tuple[torch.cuda.CUDAGraph, Any]:
+        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+        _wait()
+        with torch.cuda.stream(stream):
+            work()
+        _wait()
+        with torch.cuda.graph(graph, stream=stream):
+            return graph, work()
+
+    def call() -> Any:
+        if not _uses_graphs:
+            return work()
+        graph, result = captured()
+        graph.replay()
+        return result
+
+    return call
+
+
+def _repeated(work: Call, repeats: int) -> Call:
+    """`work` several times, with one wait at the end."""
+    graphed = _graphed(work)
+
+    def call() -> None:
+        for _ in range(repeats):
+            graphed()
+        _wait()
+
+    return call
 
 
 def _updater(optimiser: torch.optim.Optimizer, loss: Callable[..., torch.Tensor], clip: float = 0) -> Callable:
     def update(*batch: torch.Tensor) -> None:
-        torch.compiler.cudagraph_mark_step_begin()
         optimiser.zero_grad()
         with _autocast():
             value = loss(*batch)
@@ -78,26 +130,26 @@ def matmul(size: int) -> Call:
     return lambda: (x @ x, _wait())
 
 
-def nt_xent(pairs: int, compiled: bool) -> Call:
+def nt_xent(pairs: int, dtype: str, repeats: int, compiled: bool) -> Call:
     """The loss and both gradients."""
-    z = [torch.tensor(x, device=DEVICE, requires_grad=True) for x in inputs.normal(2, pairs, rows.PROJECTION)]
-    loss = _compiled(torch_models.nt_xent, compiled)
-    return lambda: (torch.autograd.grad(loss(*z), z), _wait())
+    z = [torch.tensor(x).to(DEVICE, getattr(torch, dtype)) for x in inputs.normal(2, pairs, rows.PROJECTION)]
+    z, loss = [x.requires_grad_() for x in z], _compiled(torch_models.nt_xent, compiled)
+    return _repeated(lambda: torch.autograd.grad(loss(*z), z), repeats)
 
 
-def affinity_kl(pairs: int, compiled: bool) -> Call:
+def affinity_kl(pairs: int, dtype: str, repeats: int, compiled: bool) -> Call:
     """The loss and its gradient."""
-    latents = torch.tensor(inputs.normal(2 * pairs, rows.LATENT), device=DEVICE, requires_grad=True)
+    latents = torch.tensor(inputs.normal(2 * pairs, rows.LATENT)).to(DEVICE, getattr(torch, dtype)).requires_grad_()
     loss, positions = _compiled(torch_models.affinity_kl, compiled), torch.tensor(inputs.positions(pairs)).to(DEVICE)
-    return lambda: (torch.autograd.grad(loss(latents, positions), latents), _wait())
+    return _repeated(lambda: torch.autograd.grad(loss(latents, positions), latents), repeats)
 
 
-def step(arch: str, px: int, batch: int, compiled: bool) -> Call:
+def step(arch: str, px: int, batch: int, repeats: int, compiled: bool) -> Call:
     """Forward, backward and an SGD update."""
     model = _placed(torch_models.trainee(arch, px))
     update = _updater(_sgd(model), _compiled(lambda x, y: torch_models.step_loss(model, x, y)[0], compiled))
     images, labels = (torch.tensor(x, device=DEVICE) for x in (inputs.images(batch, px), inputs.labels(batch)))
-    return lambda: (update(images, labels.long()), _wait())
+    return _repeated(lambda: update(images, labels.long()), repeats)
 
 
 class _Mapped(data.Dataset):
@@ -111,54 +163,89 @@ class _Mapped(data.Dataset):
         return self.read(index)
 
 
-def _loader(dataset: data.Dataset, batch: int, workers: int, **options: Any) -> data.DataLoader:
+def _loader(dataset: data.Dataset, batch: int, workers: int, pin: bool = GPU, **options: Any) -> data.DataLoader:
     forked = {"multiprocessing_context": "fork", "persistent_workers": True} if workers else {}
-    return data.DataLoader(dataset, batch, num_workers=workers, pin_memory=GPU, **forked, **options)
+    return data.DataLoader(dataset, batch, num_workers=workers, pin_memory=pin, **forked, **options)
 
 
-def pretrain(px: int, batch: int, steps: int, compiled: bool, workers: int = 0, augment: str = "") -> Call:
-    """SimCLR on decoded patches from our store: with lightly's transform and loss, or else batched on the device."""
+def pretrain(px: int, batch: int, steps: int, compiled: bool, workers: int) -> Call:
+    """SimCLR on decoded patches from our store, with lightly's transform and loss."""
+    from lightly.loss import NTXentLoss
+    from lightly.transforms import SimCLRTransform
+
     patches, model = inputs.store(px).patches, _placed(torch_models.resnet("resnet18", px, 512, rows.PROJECTION))
-    network = _compiled(model, compiled)
-    if augment:
-        resident, criterion = torch.tensor(patches, device=DEVICE), torch_models.nt_xent
-        views = _compiled(torch_models.simclr_views, compiled)
-
-        def batches() -> Iterator[torch.Tensor]:
-            for ids in torch.randint(len(patches), (steps, batch // 2), device=DEVICE):
-                yield views(resident[ids.repeat(2)]).clone()
-
-    else:
-        from lightly.loss import NTXentLoss
-        from lightly.transforms import SimCLRTransform
-
-        transform, criterion = SimCLRTransform(px), NTXentLoss(0.1)
-        pairs = _Mapped(len(patches), lambda index: transform(Image.fromarray(patches[index])))
-        sampler = data.RandomSampler(
-            pairs, num_samples=steps * batch // 2
-        )  # no more, or workers would run ahead of the clock
-        loader = _loader(pairs, batch // 2, workers, sampler=sampler)
-
-        def batches() -> Iterator[torch.Tensor]:
-            for pair in loader:
-                views = torch.cat([x.to(DEVICE, non_blocking=True) for x in pair])
-                yield views.contiguous(memory_format=torch.channels_last)
-
+    network, transform, criterion = _compiled(model, compiled), SimCLRTransform(px), NTXentLoss(0.1)
+    pairs = _Mapped(len(patches), lambda index: transform(Image.fromarray(patches[index])))
+    sampler = data.RandomSampler(pairs, num_samples=steps * batch // 2)  # more would let workers run ahead of the clock
+    loader = _loader(pairs, batch // 2, workers, sampler=sampler)
     update = _updater(_sgd(model), lambda x: criterion(*network(x).float().chunk(2)))
-    return lambda: (list(map(update, batches())), _wait())
+
+    def call() -> None:
+        for pair in loader:
+            views = torch.cat([x.to(DEVICE, non_blocking=True) for x in pair])
+            update(views.contiguous(memory_format=torch.channels_last))
+        _wait()
+
+    return call
+
+
+def pretrain_batched(px: int, batch: int, steps: int, compiled: bool) -> Call:
+    """SimCLR with our store held on the device, and whole batches augmented there."""
+    patches = torch.tensor(inputs.store(px).patches, device=DEVICE)
+    model = _placed(torch_models.resnet("resnet18", px, 512, rows.PROJECTION))
+
+    def loss(ids: torch.Tensor) -> torch.Tensor:
+        return torch_models.nt_xent(*model(torch_models.simclr_views(patches[ids.repeat(2)])).float().chunk(2))
+
+    update = _updater(_sgd(model), _compiled(loss, compiled))
+    return _repeated(lambda: update(torch.randint(len(patches), (batch // 2,), device=DEVICE)), steps)
+
+
+def _over_batches(model: Callable, images: np.ndarray, batch: int, compiled: bool) -> Call:
+    """The model's outputs for uint8 images on the host. Compiling also folds batch norm into the weights.
+
+    On a GPU the images are pinned beforehand, and a second stream copies them while the first computes.
+    """
+    forward = _compiled(lambda x: model(normalised(x.permute(0, 3, 1, 2) / 255)), compiled, freezing=True)
+    batches = (torch.tensor(images).pin_memory() if GPU else torch.tensor(images)).split(batch)
+    copier = torch.cuda.Stream() if GPU else None
+
+    def copied(x: torch.Tensor) -> torch.Tensor:
+        if not GPU:
+            return x
+        with torch.cuda.stream(copier):
+            x = x.to(DEVICE, non_blocking=True)
+        torch.cuda.current_stream().wait_stream(copier)
+        x.record_stream(torch.cuda.current_stream())
+        return x
+
+    held = batches[0].to(DEVICE, copy=True)
+    graphed = _graphed(lambda: forward(held))
+
+    def outputs(x: torch.Tensor) -> torch.Tensor:
+        held.copy_(copied(x))
+        return graphed().to("cpu", non_blocking=True)
+
+    def call() -> list[torch.Tensor]:
+        with torch.no_grad(), _autocast():
+            results = list(map(outputs, batches))
+        _wait()
+        return results
+
+    return call
 
 
 def embed(px: int, batch: int, patches: int, compiled: bool) -> Call:
-    """ResNet-18's features of uint8 patches on the host. Compiling also folds batch norm into the weights."""
-    model, images = _placed(torch_models.resnet("resnet18", px)).eval(), torch.tensor(inputs.images(patches, px))
-    images = images.pin_memory() if GPU else images
-    forward = _compiled(lambda x: model(normalised(x.permute(0, 3, 1, 2) / 255)), compiled, freezing=True)
+    """ResNet-18's features."""
+    model = _placed(torch_models.resnet("resnet18", px)).eval()
+    return _over_batches(model, inputs.images(patches, px), batch, compiled)
 
-    def call() -> torch.Tensor:
-        with torch.no_grad(), _autocast():
-            return torch.cat([forward(x.to(DEVICE, non_blocking=True)).clone() for x in images.split(batch)]).cpu()
 
-    return call
+def dinov2(px: int, batch: int, patches: int, compiled: bool) -> Call:
+    """DINOv2's class token."""
+    model = _placed(torch_models.dinov2(px)).eval()
+    model = model.bfloat16() if GPU else model
+    return _over_batches(lambda x: model(x).pooler_output, inputs.images(patches, px), batch, compiled)
 
 
 def _crops(file: Path) -> torch.Tensor:
@@ -176,33 +263,40 @@ def _predicted(forward: Callable, loader: data.DataLoader) -> torch.Tensor:
         return torch.cat([forward(crops.to(DEVICE, non_blocking=True)).clone() for crops in loader]).cpu()
 
 
-def petro_predict(compiled: bool, workers: int) -> Call:
+def petro_predict(photos: int, batch: int, compiled: bool, workers: int) -> Call:
     """Colour balance, five crops and their mean logits, from JPEG files."""
-    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES)).eval()
-    loader = _loader(_Mapped(len(files), lambda index: _crops(files[index])), rows.PHOTO_BATCH if GPU else 4, workers)
+    files, model = (
+        inputs.photos(photos),
+        _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES)).eval(),
+    )
+    loader = _loader(_Mapped(len(files), lambda index: _crops(files[index])), batch if GPU else 4, workers)
     forward = _compiled(functools.partial(_photo_logits, model), compiled, freezing=True)
     return lambda: _predicted(forward, loader)
 
 
-def petro_train(compiled: bool, workers: int) -> Call:
-    """Adam on flipped and turned crops, with a validation each epoch. Each process keeps what it has decoded."""
-    files, model = inputs.photos(), _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES))
+def petro_train(photos: int, batch: int, compiled: bool, workers: int, resident: bool = False) -> Call:
+    """Adam on flipped and turned crops, with a validation each epoch.
+
+    Each process keeps what it has decoded; or, if `resident`, threads decode all the crops onto the device first.
+    """
+    files, model = inputs.photos(photos), _placed(torch_models.resnet("resnet18", rows.CROP_PX, 1000, rows.CLASSES))
     logits = _compiled(functools.partial(_photo_logits, model), compiled)
     adam = torch.optim.Adam(model.parameters(), 1e-4, fused=True)
     update = _updater(adam, lambda x, y: functional.cross_entropy(logits(x), y), clip=2.5)
     augment = v2.Compose([v2.RandomHorizontalFlip(), v2.RandomVerticalFlip(), v2.RandomApply([v2.RandomRotation(5)])])
 
     def call() -> None:
-        crops, known = functools.cache(lambda index: _crops(files[index])), rows.TRAINING_PHOTOS
+        crops, known, pin = functools.cache(lambda index: _crops(files[index])), photos * 2 // 3, GPU and not resident
+        if resident:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                crops = [x.to(DEVICE) for x in pool.map(_crops, files)].__getitem__
         training = _Mapped(known, lambda index: (augment(crops(index)), index % rows.CLASSES))
-        training = _loader(training, rows.PHOTO_BATCH, workers, shuffle=True)
-        validation = _loader(
-            _Mapped(len(files) - known, lambda i: crops(known + i)), rows.PHOTO_BATCH if GPU else 4, workers
-        )
+        training = _loader(training, batch, workers, pin, shuffle=True)
+        validation = _loader(_Mapped(photos - known, lambda i: crops(known + i)), batch if GPU else 4, workers, pin)
         for _ in range(rows.PHOTO_EPOCHS):
             model.train()
-            for batch in training:
-                update(*(x.to(DEVICE, non_blocking=True) for x in batch))
+            for pair in training:
+                update(*(x.to(DEVICE, non_blocking=True) for x in pair))
             model.eval()
             _predicted(logits, validation)
 

@@ -28,7 +28,7 @@ def _rate(row: Row, side: Result) -> str:
 
 def _setting(row: Row, variant: dict[str, Any]) -> str:
     words = [row.peer] + [("eager", "compiled")[variant["compiled"]] for _ in variant.keys() & {"compiled"}]
-    forms = {"workers": "{} workers", "batch": "batch {}"}
+    forms = {"workers": "{} workers", "batch": "batch {}", "resident": "crops on the device"}
     return ", ".join(words + [form.format(variant[name]) for name, form in forms.items() if name in variant])
 
 
@@ -72,22 +72,32 @@ def _plot(results: list[Result], rows: dict[str, Row], title: str, path: Path) -
     figure.savefig(path, dpi=100)
 
 
+def _heading(run: dict[str, Any], machine: str) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
+    lines = ["**A rehearsal of an accelerator's code on a CPU: the times mean nothing.**"] * run["rehearsal"]
+    lines += [f"**Failed:** {fault}" for found in run["checks"] for fault in found["faults"]]
+    lines += [f"**Failed:** the row {result['row']}" for result in run["failed"]]
+    lines.append(
+        f"{machine}; {versions}. The matrix-product peak is {run['peak_flops'] / 1e9:,.0f} GFLOP/s."
+        f" The run took {run['seconds']:,.0f} s."
+    )
+    return "".join(f"{line}\n\n" for line in lines + [text for found in run["checks"] for text in found["findings"]])
+
+
 def write_report(run: dict[str, Any], rows: dict[str, Row], out: Path) -> str:
     """Write benchmarks.md and benchmarks.png, and return the text."""
-    versions = ", ".join(f"{name} {version}" for name, version in run["versions"].items())
     machine = f"{run['device']}, {run['cores']} cores"
-    header = ["Row", "Per second", "corejax", "Peer", "Peer's best setting", "Ratio", "Target"]
-    header += ["Peak MiB", "Compile s", "% of peak"]
+    header = ["Row", "Per second", "corejax", "Peer", "Peer's best setting", "Ratio", "Target", "Peak MiB"]
+    header += [] if run["together"] else ["Compile s", "% of peak"]  # sides that compile together slow each other
+    timed = [_line(rows[result["row"]], result, run["peak_flops"])[: len(header)] for result in run["results"]]
     parity = [
         [check, name, *(f"{error:.0e}" if error else "0" for error in errors)]
-        for check, found in run["parity"].items()
-        for name, errors in found.items()
+        for found in run["checks"]
+        for check, quantities in found["parity"].items()
+        for name, errors in quantities.items()
     ]
-    text = "\n".join([
-        f"{machine}; {versions}. The matrix-product peak is {run['peak_flops'] / 1e9:,.0f} GFLOP/s.\n",
-        markdown(header, [_line(rows[result["row"]], result, run["peak_flops"]) for result in run["results"]]),
-        markdown(["Parity", "Of", "corejax's error", "The peer's"], parity),
-    ])  # fmt: skip
+    text = _heading(run, machine) + markdown(header, timed)
+    text += "\n" + markdown(["Parity", "Of", "corejax's error", "The peer's"], parity) if parity else ""
     write_text(out / "benchmarks.md", text)
     if compared := [result for result in run["results"] if result["peers"]]:
         _plot(compared, rows, f"{machine}, jax {run['versions']['jax']}", out / "benchmarks.png")

@@ -5,15 +5,13 @@ from typing import Any
 
 PIPELINE_STEPS = 200  # in one timed call
 PROJECTION, LATENT, CLASSES = 128, 16, 12
-PHOTOS, TRAINING_PHOTOS, PHOTO_BATCH, PHOTO_EPOCHS = 48, 32, 8, 2  # the other photographs validate
 FRAME, CROP_PX = (646, 484), 224
+PHOTO_EPOCHS = 2
 INGESTED_M = 6
 SVM_GAMMA, SVM_C = 0.5, 3.0
+PAPER_PATCHES, PAPER_PATCH_PX = 722_157, 100  # Grant et al. 2024
 
-_CPU_BATCHES = {32: 256, 64: 128, 100: 64, 224: 16}  # images in a step
-_ACCELERATOR_BATCHES = {32: 512, 64: 512, 100: 512, 224: 128}  # all the sides must fit in memory together
-_EMBEDDED_ON_CPU = {32: 2048, 64: 1024, 100: 512, 224: 128}
-_COMPILED = [{"compiled": False}, {"compiled": True}]
+_EAGER, _COMPILED = {"compiled": False}, {"compiled": True}
 
 
 @dataclass(frozen=True)
@@ -30,48 +28,143 @@ class Row:
     target: float | None = None  # of our rate over the peer's
 
 
-def _network_rows(gpu: bool, cores: int) -> list[Row]:
-    def row(name: str, px: int, items: int, unit: str, peer: str, variants: list, targets: tuple, **more: Any) -> Row:
-        arguments = {"px": px, "batch": _ACCELERATOR_BATCHES[px] if gpu else _CPU_BATCHES[px]} | more
-        function, target = name.partition("-")[0], targets[gpu] if gpu or px < 224 else None
-        return Row(f"{name}-{px}px", function, arguments, items, unit, peer, tuple(variants), target)
+@dataclass(frozen=True)
+class Sizes:
+    """How much work a timed call does on one kind of device."""
 
-    loaders = [{"workers": n, "compiled": False} for n in sorted({0, max(cores // 2, 1), cores})]
-    loaders += [{"workers": n, "compiled": True} for n in (0, cores)]
-    on_device = [variant | {"augment": "on the device"} for variant in _COMPILED]
+    is_accelerator: bool
+    batches: dict[int, int]  # the images in a step, for each input size
+    embedded: dict[int, int]  # the images in a call
+    loaded_steps: int  # of a pretraining beside lightly, whose loader is slow
+    steps: int  # of a pretraining beside batched augmentation
+    repeats: int  # of a loss or a train step, before the clock waits for the device
+    photos: int  # two thirds train and the others validate
+    photo_batch: int
+    headlines: tuple[str, ...]
+
+
+CPU = Sizes(
+    is_accelerator=False,
+    batches={32: 256, 64: 128, 100: 64, 224: 16},
+    embedded={32: 2048, 64: 1024, 100: 512, 224: 128},
+    loaded_steps=8,
+    steps=8,
+    repeats=1,
+    photos=48,
+    photo_batch=8,
+    headlines=("nt-xent-1500", "affinity-kl-1500", "pretrain-32px", "step-resnet18-32px", "embed-32px"),
+)
+ACCELERATOR = Sizes(
+    is_accelerator=True,
+    batches={32: 512, 64: 512, 100: 512, 224: 256},
+    embedded={32: 2**18, 64: 2**17, 100: 2**16, 224: 2**13},
+    loaded_steps=64,
+    steps=500,
+    repeats=20,
+    photos=384,
+    photo_batch=16,
+    headlines=(
+        *(f"{loss}-bf16-{pairs}" for loss in ("nt-xent", "affinity-kl") for pairs in (256, 1500, 8192)),
+        *("nt-xent-4096", "affinity-kl-4096", "pretrain-100px", "pretrain-batched-32px", "pretrain-batched-100px"),
+        *("step-resnet50-100px", "step-alexnet-100px", "embed-100px", "dinov2-224px", "petro-train", "petro-predict"),
+    ),
+)
+REHEARSAL = Sizes(  # an accelerator's code on a CPU, where it is slow
+    is_accelerator=True,
+    batches={32: 4},
+    embedded={32: 16},
+    loaded_steps=2,
+    steps=4,
+    repeats=2,
+    photos=6,
+    photo_batch=2,
+    headlines=("nt-xent-bf16-256", "affinity-kl-bf16-256", "pretrain-32px", "pretrain-batched-32px", "embed-32px"),
+)
+
+
+def _loss_rows(sizes: Sizes) -> list[Row]:
     rows = []
-    for px, batch in _CPU_BATCHES.items():
-        batch, patches = (_ACCELERATOR_BATCHES[px], 20_480) if gpu else (batch, _EMBEDDED_ON_CPU[px])
-        steps = 64 if gpu else 16 if px == 32 else 8  # in one timed call
-        rows.append(
-            row("pretrain", px, batch * steps, "views", "lightly", loaders, (2 if px == 32 else 1.3, 4), steps=steps)
-        )
-        rows.append(row("pretrain-batched", px, batch * steps, "views", "PyTorch", on_device, (None, 1.3), steps=steps))
-        for arch in ("resnet18", "resnet50", "alexnet"):
-            rows.append(row(f"step-{arch}", px, batch, "images", "PyTorch", _COMPILED, (1, 1.2), arch=arch))
-        batches = [variant | {"batch": n} for variant in _COMPILED for n in (batch // 2, 2 * batch)]
-        rows.append(row("embed", px, patches, "patches", "PyTorch", batches, (1.2, 1.5), patches=patches))
-    rows.sort(key=lambda row: row.name.rpartition("-")[0])
-    for name, photos in [("train", TRAINING_PHOTOS * PHOTO_EPOCHS), ("predict", PHOTOS)]:
-        variants = tuple(variant for variant in loaders if variant["workers"] in (0, cores))
-        rows.append(Row(f"petro-{name}", f"petro_{name}", {}, photos, "photographs", "torchvision", variants, 1 + gpu))
+    for function in ("nt_xent", "affinity_kl"):
+        for dtype, tag in [("float32", ""), ("bfloat16", "-bf16")]:
+            for pairs in (256, 1500, 4096, 8192, 32_768):
+                variants = (_EAGER, _COMPILED)
+                if pairs >= (4096 if sizes.is_accelerator else 8192 if function == "affinity_kl" else 32_768):
+                    variants = (_COMPILED,)  # eager PyTorch keeps a dozen whole matrices
+                target = 3 if pairs >= 4096 and not sizes.is_accelerator else 2
+                peer = ("PyTorch", variants, target) if pairs < 32_768 else ()  # its one matrix would be 16 GiB
+                name, arguments = f"{function.replace('_', '-')}{tag}-{pairs}", {"pairs": pairs, "dtype": dtype}
+                arguments |= {"repeats": sizes.repeats}
+                rows.append(Row(name, function, arguments, pairs * sizes.repeats, "pairs", *peer))
     return rows
 
 
-def all_rows(gpu: bool, cores: int) -> dict[str, Row]:
-    """The rows by name, with the batch sizes and targets for this kind of device."""
-    rows = []
-    for function in ("nt_xent", "affinity_kl"):
-        for pairs in (256, 1500, 4096, 8192, 32_768):
-            target = 3 if pairs >= 4096 and not gpu else 2
-            too_large = function == "affinity_kl" and pairs == 8192 and not gpu  # eager PyTorch takes over 20 GB
-            peer = (
-                ("PyTorch", tuple(_COMPILED[too_large:]), target) if pairs < 32_768 else ()
-            )  # whose one matrix would be 16 GiB
-            rows.append(Row(f"{function.replace('_', '-')}-{pairs}", function, {"pairs": pairs}, pairs, "pairs", *peer))
-    rows += _network_rows(gpu, cores)
-    patches = 200_000 if gpu else 30_000
-    rows.append(Row("svm", "svm", {"patches": patches}, patches, "patches", "scikit-learn", ({},), 100 if gpu else 20))
+def _loaders(sizes: Sizes, cores: int) -> list[dict[str, Any]]:
+    """Beside an accelerator, a loader needs every core. On a CPU it competes with the network for them."""
+    eager, compiled = ({cores}, {cores}) if sizes.is_accelerator else ({0, max(cores // 2, 1), cores}, {0, cores})
+    return [_EAGER | {"workers": n} for n in sorted(eager)] + [_COMPILED | {"workers": n} for n in sorted(compiled)]
+
+
+def _network_rows(sizes: Sizes, cores: int, px: int) -> list[Row]:
+    batch, patches, fast = sizes.batches[px], sizes.embedded[px], sizes.is_accelerator
+
+    def row(
+        name: str, function: str, items: int, unit: str, peer: str, variants: list, targets: tuple, **more: Any
+    ) -> Row:
+        target = targets[fast] if fast or px < 224 else None
+        return Row(
+            f"{name}-{px}px", function, {"px": px, "batch": batch} | more, items, unit, peer, tuple(variants), target
+        )
+
+    both, longer = [_EAGER, _COMPILED], 2 if px == 32 and not fast else 1
+    loaded, steps = sizes.loaded_steps * longer, sizes.steps * longer
+    batches = [variant | {"batch": n} for variant in both for n in ((2 * batch,) if fast else (batch // 2, 2 * batch))]
+    rows = [
+        row(
+            "pretrain",
+            "pretrain",
+            batch * loaded,
+            "views",
+            "lightly",
+            _loaders(sizes, cores),
+            (2 if px == 32 else 1.3, 4),
+            steps=loaded,
+        ),
+        row("pretrain-batched", "pretrain_batched", batch * steps, "views", "PyTorch", both, (None, 1.3), steps=steps),
+        row("embed", "embed", patches, "patches", "PyTorch", batches, (1.2, 1.5), patches=patches),
+    ]
+    for arch in ("resnet18", "resnet50", "alexnet"):
+        images = batch * sizes.repeats
+        rows.append(
+            row(f"step-{arch}", "step", images, "images", "PyTorch", both, (1, 1.2), arch=arch, repeats=sizes.repeats)
+        )
+    if px == 224:
+        rows.append(row("dinov2", "dinov2", patches, "images", "transformers", both, (None, None), patches=patches))
+    return rows
+
+
+def _photo_rows(sizes: Sizes, cores: int) -> list[Row]:
+    loaders = tuple(variant for variant in _loaders(sizes, cores) if variant["workers"] in (0, cores))
+    resident = tuple(variant | {"workers": 0, "resident": True} for variant in (_EAGER, _COMPILED))
+    arguments, target = {"photos": sizes.photos, "batch": sizes.photo_batch}, 2 if sizes.is_accelerator else 1
+    return [
+        Row(f"petro-{name}", f"petro_{name}", arguments, photos, "photographs", "torchvision", variants, target)
+        for name, photos, variants in [
+            (
+                "train",
+                sizes.photos * 2 // 3 * PHOTO_EPOCHS,
+                loaders[:1] + resident if sizes.is_accelerator else loaders,
+            ),
+            ("predict", sizes.photos, loaders),
+        ]
+    ]
+
+
+def all_rows(sizes: Sizes, cores: int) -> dict[str, Row]:
+    """The rows by name, with the sizes and targets for this kind of device."""
+    networks = [row for px in sizes.batches for row in _network_rows(sizes, cores, px)]
+    rows = _loss_rows(sizes) + sorted(networks, key=lambda row: row.name.rpartition("-")[0]) + _photo_rows(sizes, cores)
+    patches, target = (200_000, 100) if sizes.is_accelerator else (30_000, 20)
+    rows.append(Row("svm", "svm", {"patches": patches}, patches, "patches", "scikit-learn", ({},), target))
     rows.append(Row("pipeline", "pipeline", {"batch": 256}, 256 * PIPELINE_STEPS, "patches"))
     for name, px in [("jpg", 100), ("png", 100), ("tif", 100), ("jpg-resized", 64)]:
         peer = "Pillow, decoding alone", ({},), 1 / 1.5

@@ -37,6 +37,13 @@ def resnet(arch: str, px: int, *head: int) -> nn.Module:
     return model
 
 
+def dinov2(px: int) -> nn.Module:
+    """DINOv2-small as transformers has it, with fused attention, and position embeddings for this size."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    return Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=px))
+
+
 class Autoencoder(nn.Module):
     """`corejax.models.autoencoder`, layer for layer, with the same saving on 1 x 1 maps."""
 

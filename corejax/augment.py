@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 _YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]], np.float32)
 
@@ -46,19 +47,24 @@ def _blurring(sigma_px: jax.Array, size: int) -> jax.Array:
     return jax.nn.softmax(-0.5 * ((jnp.arange(size)[:, None] - jnp.arange(size)) / sigma_px[:, None, None]) ** 2)
 
 
-def _transform(images: jax.Array, down: jax.Array, across: jax.Array) -> jax.Array:
-    """Apply one matrix to each image's rows and another to its columns, channel by channel."""
+def _transform(images: jax.Array, down: jax.Array, across: jax.Array, dtype: DTypeLike) -> jax.Array:
+    """Apply one matrix to each image's rows and another to its columns, channel by channel, in `dtype`."""
     n, height, width, channels = images.shape
-    planes = images.transpose(0, 1, 3, 2).reshape(n, height, channels * width)
-    planes = (down @ planes).reshape(n, -1, width) @ across.swapaxes(1, 2)
-    return planes.reshape(n, down.shape[1], channels, -1).transpose(0, 1, 3, 2)
+    planes = images.astype(dtype).transpose(0, 1, 3, 2).reshape(n, height, channels * width)
+    planes = (down.astype(dtype) @ planes).reshape(n, -1, width) @ across.astype(dtype).mT
+    return planes.reshape(n, down.shape[-2], channels, -1).transpose(0, 1, 3, 2).astype(jnp.float32)
 
 
-def resize(images: jax.Array, out_px: int) -> jax.Array:
-    """uint8 [N, H, W, 3] -> float32 from 0 to 1, `out_px` high and in proportion."""
+def resize(images: jax.Array, out_px: int, dtype: DTypeLike = jnp.float32) -> jax.Array:
+    """uint8 [N, H, W, 3] -> float32 from 0 to 1, `out_px` high and in proportion. Its products run in `dtype`."""
     x = images.astype(jnp.float32) / 255
-    n, height, width, _ = x.shape
-    return x if height == out_px else jax.image.resize(x, (n, out_px, round(width * out_px / height), 3), "bilinear")
+    _, height, width, _ = x.shape
+    if height == out_px:
+        return x
+    down, across = (
+        _resampling(jnp.zeros(1), jnp.full(1, size), size, round(size * out_px / height)) for size in (height, width)
+    )
+    return _transform(x, jnp.tile(down, (len(x), 1, 1)), across[0], dtype)
 
 
 def jitter_colour(key: jax.Array, images: jax.Array, strength: float, grey_p: float) -> jax.Array:
@@ -85,10 +91,15 @@ def rotate(images: jax.Array, degrees: jax.Array) -> jax.Array:
     return jax.vmap(lambda image, r, c: image[r, c])(images, rows, columns)
 
 
-def augment(key: jax.Array, images: jax.Array, how: Augmentation, out_px: int) -> jax.Array:
-    """uint8 [N, H, W, 3] -> a random view of each, float32 [N, out_px, out_px, 3], from 0 to 1."""
+def augment(
+    key: jax.Array, images: jax.Array, how: Augmentation, out_px: int, dtype: DTypeLike = jnp.float32
+) -> jax.Array:
+    """uint8 [N, H, W, 3] -> a random view of each, float32 [N, out_px, out_px, 3], from 0 to 1.
+
+    The matrix products run in `dtype`.
+    """
     if how == Augmentation():
-        return resize(images, out_px)
+        return resize(images, out_px, dtype)
     key, colour_key = jax.random.split(key)
     area, aspect, top, left, flip_down, flip_across, blurs, sigma, turns, angle = jax.random.uniform(
         key, (10, len(images))
@@ -103,7 +114,8 @@ def augment(key: jax.Array, images: jax.Array, how: Augmentation, out_px: int) -
         start = offset * (size - span)
         weights = _resampling(jnp.where(flipped, start + span, start), jnp.where(flipped, -span, span), size, out_px)
         if how.blur_p:  # SimCLR's sigma is for 224 px
-            return _blurring(jnp.where(blurs < how.blur_p, (0.1 + 1.9 * sigma) * out_px / 224, 1e-3), out_px) @ weights
+            blur = _blurring(jnp.where(blurs < how.blur_p, (0.1 + 1.9 * sigma) * out_px / 224, 1e-3), out_px)
+            return blur.astype(dtype) @ weights.astype(dtype)
         return weights
 
     down = along(images.shape[1], area / aspect, top, how.flip_down & (flip_down < 0.5))
@@ -111,4 +123,4 @@ def augment(key: jax.Array, images: jax.Array, how: Augmentation, out_px: int) -
     x = images.astype(jnp.float32) / 255
     if how.jitter or how.grey_p:
         x = jitter_colour(colour_key, x, how.jitter, how.grey_p)
-    return _transform(x, down, across)
+    return _transform(x, down, across, dtype)

@@ -73,6 +73,11 @@ def replicated() -> NamedSharding:
     return NamedSharding(batch_sharding().mesh, PartitionSpec())
 
 
+def gathered(arrays: Any) -> Any:
+    """Within a program: whole copies on every device. Sums over all pairs then need no further exchange."""
+    return jax.lax.with_sharding_constraint(arrays, replicated())
+
+
 def assemble(shape: tuple[int, ...], sharding: NamedSharding, read: Callable[[Any], np.ndarray]) -> jax.Array:
     """An array on the devices, from `read(slices)` for each share that this host holds.
 

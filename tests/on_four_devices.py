@@ -1,6 +1,7 @@
 """Run by test_losses in a process with four CPU devices. Prints each check that passes."""
 
 import functools
+import re
 
 import jax
 import numpy as np
@@ -49,7 +50,10 @@ def check_step():
     step = jax.jit(functools.partial(train_step, objective, optimiser))
     one = jax.device_get(step(jax.tree.map(np.array, state), batch, 0))
     state, batch = hardware.put(state, hardware.replicated()), hardware.put(batch, hardware.batch_sharding())
-    four = jax.device_get(step(state, batch, 0))
+    compiled = step.lower(state, batch, 0).compile()
+    gathered = re.findall(r"= \w+\[([\d,]+)\]\S* all-gather", compiled.as_text())
+    assert len(gathered) <= 2, gathered  # the projections, and the windows that a CPU's stem unfolds
+    four = jax.device_get(compiled(state, batch, 0))
     for ours, theirs in zip(jax.tree.leaves(one), jax.tree.leaves(four), strict=True):  # momentum holds the gradient
         assert np.linalg.norm(np.ravel(ours - theirs)) <= 0.02 * np.linalg.norm(np.ravel(ours)) + 1e-5
 

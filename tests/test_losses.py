@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -89,6 +91,22 @@ def test_losses_stay_float32_in_64_bit_mode_and_do_not_hide_a_nan(loss):
     assert value.dtype == gradient.dtype == np.float32 and np.isfinite(gradient).all()
     a[3, 1] = np.nan
     assert np.isnan(loss(a, b))
+
+
+@pytest.mark.parametrize("count", [40, 1600])
+@pytest.mark.parametrize(
+    ("loss", "width"),
+    [(lambda z, _: nt_xent(z[::2], z[1::2]), 128), (lambda h, at: affinity_kl(h, at, 1.5, kernel="gaussian"), 16)],
+    ids=["nt_xent", "affinity_kl"],
+)
+def test_bfloat16_inputs_take_bfloat16_products_within_the_stated_error(loss, width, count):
+    pairs = np.repeat(normal(count // 2, width, seed=1), 2, axis=0) + normal(count, width) + 0.5
+    x, positions, both = jnp.asarray(pairs, jnp.bfloat16), 5 * normal(count, 3), jax.jit(jax.value_and_grad(loss))
+    products = [line for line in both.lower(x, positions).as_text().splitlines() if "dot_general" in line]
+    assert products and all(re.search(r"xbf16>, tensor<\S+xbf16>\) -> tensor<\S+xf32>", line) for line in products)
+    (value, gradient), (exact, exact_gradient) = both(x, positions), both(x.astype(jnp.float32), positions)
+    assert abs(value - exact) < 2e-3  # the float32 form is tested against float64 above
+    assert np.linalg.norm(gradient - exact_gradient) < 0.01 * np.linalg.norm(exact_gradient)
 
 
 def test_clustering_matches_float64():

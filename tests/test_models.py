@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
-from corejax import CorejaxError
+from corejax import CorejaxError, hardware
 from corejax.augment import AUGMENTATIONS, Augmentation, augment, jitter_colour, resize, rotate
-from corejax.models import layers, weights
+from corejax.models import convolution, maps, normalisation, pooling, weights
 from corejax.models.network import Network
 from tests.samples import noise, smooth
 
@@ -49,35 +49,66 @@ def assert_same_with_gradients(fast, plain, *inputs, tolerance=3e-5):
 @pytest.mark.parametrize("batch", [3, 70])  # a larger batch gets larger tiles
 def test_conv_equals_its_plain_form(height, width, channels, taps, stride, batch):
     assert_same_with_gradients(
-        lambda x, w: layers.conv(x, w, stride, taps // 2),
-        lambda x, w: layers.plain_conv(x, w, stride, taps // 2),
+        lambda x, w: convolution.conv(x, w, stride, taps // 2),
+        lambda x, w: convolution.plain_conv(x, w, stride, taps // 2),
         normal(height, width, batch, channels),
         normal(taps, taps, channels, 5),
         tolerance=1e-4 if (height, taps, batch) == (9, 5, 70) else 3e-5,  # five taps in the largest tile round most
     )
 
 
+@pytest.mark.parametrize(("height", "width", "taps", "stride"), [(21, 16, 7, 2), (19, 20, 11, 4), (16, 17, 11, 4)])
+def test_an_accelerators_stem_equals_its_plain_form(height, width, taps, stride):
+    assert_same_with_gradients(
+        lambda x, w: convolution._space_to_depth_conv(x, w, stride, taps // 2),
+        lambda x, w: convolution.plain_conv(x, w, stride, taps // 2),
+        normal(height, width, 2, 3),
+        normal(taps, taps, 3, 5),
+    )
+
+
+@pytest.fixture(params=[False, True], ids=["cpu", "accelerator"])
+def either_form(request, monkeypatch):
+    monkeypatch.setattr(hardware, "is_accelerated", lambda: request.param)
+
+
 @pytest.mark.parametrize("shape", [(1, 1), (2, 5), (8, 8), (7, 12)])
-def test_max_pool_equals_its_plain_form(shape):
-    assert_same_with_gradients(layers.max_pool, layers.plain_max_pool, normal(*shape, 2, 3))
+def test_max_pool_equals_its_plain_form(shape, either_form):
+    assert_same_with_gradients(pooling.max_pool, pooling.plain_max_pool, normal(*shape, 2, 3))
+
+
+def test_a_window_of_equal_pixels_gives_its_gradient_to_one_of_them(either_form):
+    gradient = jax.grad(lambda x: pooling.max_pool(x).sum())(jnp.ones((5, 6, 1, 1)))
+    assert gradient.sum() == 9 and gradient.max() == 1
+
+
+def textbook_batch_norm(x, scale, bias):
+    axes = tuple(range(x.ndim - 1))
+    return (x - x.mean(axes)) / jnp.sqrt(x.var(axes) + 1e-5) * scale + bias
 
 
 @pytest.mark.parametrize("shape", [(9, 4), (2, 2, 5, 4), (7, 3, 5, 4)])
 def test_batch_norm_equals_its_plain_form(shape):
-    def plain(x, scale, bias):
-        axes = tuple(range(x.ndim - 1))
-        return (x - x.mean(axes)) / jnp.sqrt(x.var(axes) + 1e-5) * scale + bias
-
     inputs = 3 * normal(*shape[::-1]).T + 1, *normal(2, 4)
-    assert_same_with_gradients(lambda *inputs: layers.batch_norm(*inputs)[0], plain, *inputs)
+    assert_same_with_gradients(lambda *inputs: normalisation.batch_norm(*inputs)[0], textbook_batch_norm, *inputs)
+
+
+def test_pooled_batch_norm_equals_its_plain_form_for_either_sign_of_scale(either_form):
+    assert_same_with_gradients(
+        lambda *inputs: normalisation.pooled_batch_norm(*inputs)[0],
+        lambda *inputs: pooling.plain_max_pool(textbook_batch_norm(*inputs)),
+        3 * normal(4, 5, 6, 7).T + 1,
+        np.float32([0.5, -2, 1, -0.1]),
+        normal(4),
+    )
 
 
 def test_mean_pool_equals_its_plain_form():
-    assert_same_with_gradients(layers.mean_pool, lambda x: x.mean((0, 1)), normal(5, 4, 3, 2))
+    assert_same_with_gradients(pooling.mean_pool, lambda x: x.mean((0, 1)), normal(5, 4, 3, 2))
 
 
 def test_inference_in_chunks_equals_inference_at_once():
-    network, count = Network("resnet18", 20), 2 * layers.cached_images(20)
+    network, count = Network("resnet18", 20), 2 * maps.cached_images(20)
     variables, images = weights.random_variables(network, 0), normal(count, 20, 20, 3)
     embed = jax.jit(lambda images: network.apply(variables, images).embedding)
     assert "scan" in str(embed.trace(images).jaxpr) and "scan" not in str(embed.trace(images[1:]).jaxpr)
@@ -129,6 +160,21 @@ def test_autoencoder_returns_the_size_it_was_given(px):
     network = Network("alexnet", px, latent_size=16)
     outputs, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), jnp.zeros((2, px, px, 3)))
     assert outputs.embedding.shape == (2, 16) and outputs.head.shape == (2, px, px, 3)
+
+
+@pytest.mark.parametrize(("height", "width", "out_px"), [(100, 100, 96), (24, 24, 32), (30, 45, 14)])
+def test_resize_is_antialiased_and_bilinear(height, width, out_px):
+    images = np.stack([noise(height, width, seed) for seed in range(2)])
+    expected = jax.image.resize(images / 255, (2, out_px, out_px * width // height, 3), "bilinear")
+    np.testing.assert_allclose(resize(images, out_px), expected, atol=2e-5)
+
+
+def test_views_in_bfloat16_are_within_a_grey_level_on_average():
+    images = np.stack([noise(24, 24, seed) for seed in range(16)])
+    rounded, exact = (
+        augment(jax.random.key(0), images, AUGMENTATIONS["simclr"], 32, t) for t in ("bfloat16", "float32")
+    )
+    assert np.abs(rounded - exact).mean() < 0.5 / 255 and np.abs(rounded - exact).max() < 4 / 255
 
 
 def test_flips_give_the_four_mirror_images_of_the_plain_resize():

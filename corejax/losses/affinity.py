@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.losses.pairwise import gather, matmul, over_pairs, squared_distances, total, with_gradient
+from corejax.losses.pairwise import gather, matmul, over_pairs, product_dtype, squared_distances, total, with_gradient
 
 _LEAST_LOG = -50.0  # smaller affinities change nothing, and their products are slow to underflow
 
@@ -23,9 +23,10 @@ def _apart(rows: list[jax.Array], columns: list[jax.Array]) -> Any:
 
 
 def _divergence(
-    latents: jax.Array, positions: jax.Array, d_max: jax.Array, *, kernel: str, axis_name: str | None
+    latents: jax.Array, positions: jax.Array, d_max: jax.Array, *, kernel: str, dtype: Any, axis_name: str | None
 ) -> tuple[jax.Array, jax.Array]:
     """The loss and its gradient, which is t-SNE's: 4 times the sum over j of (p - q)(h_i - h_j) / (1 + d^2)."""
+    latents = latents.astype(dtype)
     points = _Points(latents, jnp.column_stack([latents, jnp.ones_like(latents[:, 0])]), list(positions.T))
 
     def closeness(rows: Any, columns: Any, counts: jax.Array) -> Any:
@@ -82,10 +83,10 @@ def affinity_kl(
         raise ValueError(f"kernel must be 'student' or 'gaussian', not {kernel!r}")
     if latents.ndim != 2 or positions.ndim != 2 or len(latents) != len(positions):
         raise ValueError(f"latents and positions must be [N, D] and [N, K], not {latents.shape} and {positions.shape}")
+    divergence = functools.partial(_divergence, kernel=kernel, dtype=product_dtype(latents), axis_name=axis_name)
     latents, positions = latents.astype(jnp.float32), lax.stop_gradient(positions).astype(jnp.float32)
     if len(everyone := gather(latents, axis_name)) < 2:
         return jnp.zeros(())
-    divergence = functools.partial(_divergence, kernel=kernel, axis_name=axis_name)
     return with_gradient(
         divergence, axis_name, latents - lax.stop_gradient(everyone.mean(0)), positions, jnp.float32(d_max)
     )

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.losses.pairwise import matmul, over_pairs, total, with_gradient
+from corejax.losses.pairwise import matmul, over_pairs, product_dtype, total, with_gradient
 
 _COLDEST_UNSHIFTED = 1 / 60  # below this temperature, exp(similarity / t) comes near the limits of float32
 
@@ -25,7 +25,7 @@ class _Views(NamedTuple):
     scales: Any = None  # what turns its exponentials into probabilities
 
 
-def _log_partitions(views: jax.Array, cold: bool, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
+def _log_partitions(views: jax.Array, cold: bool, dtype: Any, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
     """The sum over views i of log(sum over k != i of exp(v_i . v_k)), and its gradient."""
 
     def peaks(rows: jax.Array, columns: jax.Array, counts: jax.Array) -> Any:
@@ -49,13 +49,28 @@ def _log_partitions(views: jax.Array, cold: bool, axis_name: str | None) -> tupl
         weights = across * rows.scales[:, None] + down * columns.scales
         return matmul(weights, columns.values), matmul(weights.T, rows.values)
 
-    shifts = over_pairs(peaks, lax.stop_gradient(views), axis_name, maximum=True) if cold else 0 * views[:, 0]
+    zeros, views = 0 * views[:, 0], views.astype(dtype)
+    shifts = over_pairs(peaks, lax.stop_gradient(views), axis_name, maximum=True) if cold else zeros
     partitions = over_pairs(sums, _Views(views, shifts), axis_name)
     gradient = over_pairs(pulls, _Views(views, shifts, 1 / partitions), axis_name)
     return total(jnp.log(partitions) + shifts, axis_name), gradient
 
 
-@functools.partial(jax.jit, static_argnames="axis_name")
+@functools.partial(jax.jit, static_argnames=("cold", "axis_name"))
+def _nt_xent(z1: jax.Array, z2: jax.Array, temperature: float, cold: bool | None, axis_name: str | None) -> jax.Array:
+    """`cold` is None where the temperature is traced. The device then branches, which makes a GPU wait for its host."""
+    log_partitions = functools.partial(_log_partitions, dtype=product_dtype(z1, z2), axis_name=axis_name)
+
+    def by_temperature(views: jax.Array, is_cold: jax.Array) -> tuple[jax.Array, jax.Array]:
+        if cold is not None:
+            return log_partitions(views, cold)
+        return lax.cond(is_cold, lambda: log_partitions(views, True), lambda: log_partitions(views, False))
+
+    z1, z2 = (unit_length(z) / jnp.sqrt(jnp.float32(temperature)) for z in (z1, z2))
+    partitions = with_gradient(by_temperature, axis_name, jnp.concatenate([z1, z2]), temperature < _COLDEST_UNSHIFTED)
+    return (partitions / 2 - total((z1 * z2).sum(1), axis_name)) / total(jnp.ones_like(z1[:, 0]), axis_name)
+
+
 def nt_xent(z1: jax.Array, z2: jax.Array, temperature: float = 0.1, *, axis_name: str | None = None) -> jax.Array:
     """The mean over all 2N views i of -log(exp(s(i, partner) / t) / sum over k != i of exp(s(i, k) / t)).
 
@@ -72,12 +87,5 @@ def nt_xent(z1: jax.Array, z2: jax.Array, temperature: float = 0.1, *, axis_name
     """
     if z1.ndim != 2 or z1.shape != z2.shape:
         raise ValueError(f"z1 and z2 must both be [N, D], not {z1.shape} and {z2.shape}")
-    z1, z2 = (unit_length(z) / jnp.sqrt(jnp.float32(temperature)) for z in (z1, z2))
-    ways = [functools.partial(_log_partitions, cold=cold, axis_name=axis_name) for cold in (True, False)]
-    partitions = with_gradient(
-        lambda views, cold: lax.cond(cold, *ways, views),
-        axis_name,
-        jnp.concatenate([z1, z2]),
-        temperature < _COLDEST_UNSHIFTED,
-    )
-    return (partitions / 2 - total((z1 * z2).sum(1), axis_name)) / total(jnp.ones_like(z1[:, 0]), axis_name)
+    cold = None if isinstance(temperature, jax.Array) else bool(temperature < _COLDEST_UNSHIFTED)
+    return _nt_xent(z1, z2, temperature, cold, axis_name)

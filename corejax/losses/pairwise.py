@@ -9,7 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-_TILE_ROWS = {"cpu": 768}  # what stays in cache
+from corejax import hardware
+
+_CPU_TILE_ROWS = 768  # what stays in cache
 _ACCELERATOR_TILE_ROWS = 4096
 
 Visit = Callable[[Any, Any, jax.Array], tuple[Any, Any]]
@@ -25,14 +27,21 @@ def total(x: jax.Array, axis_name: str | None) -> jax.Array:
     return x.sum(0) if axis_name is None else lax.psum(x.sum(0), axis_name)
 
 
+def product_dtype(*inputs: jax.Array) -> Any:
+    """bfloat16 if all the inputs are, so that their matrix products run on tensor cores; otherwise float32."""
+    return jnp.bfloat16 if all(x.dtype == jnp.bfloat16 for x in inputs) else jnp.float32
+
+
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
-    """`a @ b`, in true float32 on every device."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+    """`a @ b`, summed in float32. The factors take `b`'s type, and float32 ones are true float32 on every device."""
+    precision = lax.Precision.HIGHEST if b.dtype == jnp.float32 else None
+    return jnp.matmul(a.astype(b.dtype), b, precision=precision, preferred_element_type=jnp.float32)
 
 
 def squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """[R, D] and [C, D] -> [R, C], by a matrix product. Centre both first."""
-    return jnp.maximum((rows**2).sum(1)[:, None] + (columns**2).sum(1) - 2 * matmul(rows, columns.T), 0)
+    """[R, D] and [C, D] -> float32 [R, C], by a matrix product. Centre both first."""
+    across, down = ((x.astype(jnp.float32) ** 2).sum(1) for x in (rows, columns))
+    return jnp.maximum(across[:, None] + down - 2 * matmul(rows, columns.T), 0)
 
 
 def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False) -> Any:
@@ -46,7 +55,7 @@ def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: boo
     points = jax.tree.map(lambda x: gather(x, axis_name), points)
     count = len(jax.tree.leaves(points)[0])
     devices, device = count // own, 0 if axis_name is None else lax.axis_index(axis_name)
-    tiles = -(-count // _TILE_ROWS.get(jax.default_backend(), _ACCELERATOR_TILE_ROWS))
+    tiles = -(-count // (_ACCELERATOR_TILE_ROWS if hardware.is_accelerated() else _CPU_TILE_ROWS))
     size = count if tiles == 1 else -(-count // (16 * tiles)) * 16
 
     def tiled(x: jax.Array) -> jax.Array:

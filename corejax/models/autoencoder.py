@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from corejax.models.layers import BatchNorm, Conv, max_pool
+from corejax.models.layers import BatchNorm, Conv
 
 _STRIDE = 4
 _CONVS = ((96, 11, True), (256, 5, True), (384, 3, False), (384, 3, False), (256, 3, True))  # width, taps, pooled
@@ -33,8 +33,7 @@ class AlexNet(nn.Module):
     def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
         x = images.transpose(1, 2, 0, 3)
         for i, (width, taps, pooled) in enumerate(_CONVS):
-            x = BatchNorm()(Conv(width, taps, 1 if i else _STRIDE)(x), train)
-            x = nn.relu(max_pool(x) if pooled else x)
+            x = nn.relu(BatchNorm(pool=pooled)(x, train, Conv(width, taps, 1 if i else _STRIDE)))
         x = x.transpose(2, 0, 1, 3).reshape(len(images), -1)
         return [_hidden_layers(x, images.shape[1], train).astype(jnp.float32)]
 
@@ -53,7 +52,7 @@ class Decoder(nn.Module):
             if pooled:
                 x = x.repeat(2, axis=0).repeat(2, axis=1)[: sizes[i], : sizes[i]]
             if i:
-                x = nn.relu(BatchNorm()(Conv(_CONVS[i - 1][0], taps)(x), train))
+                x = nn.relu(BatchNorm()(x, train, Conv(_CONVS[i - 1][0], taps)))
         # A transposed 12 x 12 convolution of stride 4, as 3 x 3 ones for each of its 16 phases.
         x = Conv(_STRIDE * _STRIDE * 3, 3, use_bias=True)(x).reshape(sizes[0], sizes[0], n, _STRIDE, _STRIDE, 3)
         x = x.transpose(2, 0, 3, 1, 4, 5).reshape(n, sizes[0] * _STRIDE, sizes[0] * _STRIDE, 3)

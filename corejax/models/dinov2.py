@@ -5,6 +5,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from corejax import hardware
+
 TOKEN_PX = 14
 _WIDTH, _HEADS, _BLOCKS, _TRAINED_GRID = 384, 6, 12, 37
 
@@ -18,26 +20,49 @@ def _bicubic(size: int) -> np.ndarray:
     return np.einsum("st,stg->sg", weights, taps.clip(0, _TRAINED_GRID - 1)[..., None] == np.arange(_TRAINED_GRID))
 
 
+def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """Attention over [N, tokens, heads, width]. Where cuDNN can fuse it, its matrices are never written out."""
+    if query.dtype == jnp.bfloat16 and hardware.has_fused_attention():
+        return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
+    query, key, value = (x.swapaxes(1, 2) for x in (query, key, value))
+    weights = jax.nn.softmax((query / query.shape[-1] ** 0.5 @ key.mT).astype(jnp.float32))
+    return (weights.astype(value.dtype) @ value).swapaxes(1, 2)
+
+
+def _gelu(x: jax.Array) -> jax.Array:
+    """The tanh form is off by less than bfloat16's rounding, and cuBLAS applies it as it writes a product."""
+    return nn.gelu(x, approximate=True) if x.dtype == jnp.bfloat16 else x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
+
+
+class Dense(nn.Module):
+    """A linear layer in its input's precision. `gain` scales each output, by way of the weights."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array, gain: jax.Array | float = 1) -> jax.Array:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.features))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        return x @ (kernel * gain).astype(x.dtype) + (bias * gain).astype(x.dtype)
+
+
 class Block(nn.Module):
-    """Self-attention and an MLP, each scaled and added to the tokens [N, T, 384]."""
+    """Self-attention and an MLP, each scaled and added to the tokens.
+
+    All images' tokens are the rows of one matrix [N * tokens, 384], so that XLA has no reason to transpose them.
+    """
+
+    tokens: int  # of one image
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        def dense(width: int, name: str, y: jax.Array) -> jax.Array:
-            return nn.Dense(width, dtype=x.dtype, name=name)(y.reshape(-1, y.shape[-1])).reshape(*y.shape[:2], width)
-
-        def scaled(name: str, y: jax.Array) -> jax.Array:
-            return y * self.param(name, nn.initializers.ones, (_WIDTH,)).astype(y.dtype)
-
+        scale1, scale2 = (self.param(f"layer_scale{i}", nn.initializers.ones, (_WIDTH,)) for i in (1, 2))
         y = nn.LayerNorm(dtype=x.dtype, name="norm1")(x)
-        q, k, v = (
-            dense(_WIDTH, name, y).reshape(*x.shape[:2], _HEADS, -1).swapaxes(1, 2)
-            for name in ("query", "key", "value")
-        )
-        attention = jax.nn.softmax((q / 8 @ k.swapaxes(2, 3)).astype(jnp.float32)).astype(x.dtype)
-        x += scaled("layer_scale1", dense(_WIDTH, "output", (attention @ v).swapaxes(1, 2).reshape(x.shape)))
-        y = dense(4 * _WIDTH, "fc1", nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
-        return x + scaled("layer_scale2", dense(_WIDTH, "fc2", y * (1 + jax.lax.erf(y * 0.5**0.5)) / 2))
+        heads = (-1, self.tokens, _HEADS, _WIDTH // _HEADS)
+        y = attend(*(Dense(_WIDTH, name=name)(y).reshape(heads) for name in ("query", "key", "value")))
+        x += Dense(_WIDTH, name="output")(y.reshape(x.shape), scale1)
+        y = Dense(4 * _WIDTH, name="fc1")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
+        return x + Dense(_WIDTH, name="fc2")(_gelu(y), scale2)
 
 
 class DinoV2(nn.Module):
@@ -58,6 +83,6 @@ class DinoV2(nn.Module):
         x = jnp.concatenate([jnp.tile(first + places[:, :1], (n, 1, 1)), x + grid], axis=1).astype(images.dtype)
         stages = []
         for i in range(_BLOCKS):
-            x = Block(name=f"layer_{i}")(x)
+            x = Block(x.shape[1], name=f"layer_{i}")(x.reshape(-1, _WIDTH)).reshape(x.shape)
             stages.append(x[:, 1:].mean(1, dtype=jnp.float32))
         return [*stages, nn.LayerNorm(name="layernorm")(x[:, 0]).astype(jnp.float32)]

@@ -37,9 +37,14 @@ class Network(nn.Module):
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     dtype: Any = None  # default: the device's
 
+    @property
+    def compute_dtype(self) -> Any:
+        """The precision of the backbone's arithmetic."""
+        return self.dtype or hardware.compute_dtype()
+
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
-        dtype, mean, std = self.dtype or hardware.compute_dtype(), jnp.array(self.mean), jnp.array(self.std)
+        dtype, mean, std = self.compute_dtype, jnp.array(self.mean), jnp.array(self.std)
         backbone = (
             ResNet(self.arch, name="backbone") if self.arch in BLOCKS else _OTHER_BACKBONES[self.arch](name="backbone")
         )

@@ -3,7 +3,9 @@
 import flax.linen as nn
 import jax
 
-from corejax.models.layers import BatchNorm, Conv, cached_images, is_rewritten, max_pool, mean_pool
+from corejax.models.layers import BatchNorm, Conv
+from corejax.models.maps import cached_images, is_rewritten
+from corejax.models.pooling import mean_pool
 
 BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
 _LARGE_STAGES = 2  # their maps outweigh their kernels
@@ -24,11 +26,10 @@ class Block(nn.Module):
             convs = [(self.width, 3, self.stride), (self.width, 3, 1)]
         y = x
         for i, (features, taps, stride) in enumerate(convs, 1):
-            y = Conv(features, taps, stride, name=f"conv{i}")(y if i == 1 else nn.relu(y))
-            y = BatchNorm(name=f"bn{i}")(y, train)
+            conv = Conv(features, taps, stride, name=f"conv{i}")
+            y = BatchNorm(name=f"bn{i}")(y if i == 1 else nn.relu(y), train, conv)
         if x.shape != y.shape:
-            x = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
-            x = BatchNorm(name="downsample_1")(x, train)
+            x = BatchNorm(name="downsample_1")(x, train, Conv(y.shape[-1], 1, self.stride, name="downsample_0"))
         return nn.relu(x + y)
 
 
@@ -49,8 +50,8 @@ class ResNet(nn.Module):
 
     @nn.nowrap
     def _large_maps(self, images: jax.Array, train: bool) -> tuple[jax.Array, list[jax.Array]]:
-        x = Conv(64, 7, 2, name="conv1")(images.transpose(1, 2, 0, 3))
-        stem = nn.relu(max_pool(BatchNorm(name="bn1")(x, train)))  # the same as pooling last, on a quarter of the map
+        x = BatchNorm(pool=True, name="bn1")(images.transpose(1, 2, 0, 3), train, Conv(64, 7, 2, name="conv1"))
+        stem = nn.relu(x)  # the same as pooling last, on a quarter of the map
         x, pooled = self._stages(stem, range(_LARGE_STAGES), train)
         return x.transpose(2, 0, 1, 3), [mean_pool(stem), *pooled]
 

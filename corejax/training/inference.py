@@ -15,7 +15,7 @@ import numpy as np
 from corejax import hardware, hosts
 from corejax.augment import resize
 from corejax.data.pipelines import prefetched
-from corejax.models.layers import cached_images
+from corejax.models.maps import cached_images
 from corejax.models.network import Network, Variables
 from corejax.progress import progress
 
@@ -25,11 +25,11 @@ _BATCHES_AHEAD = 2  # that the devices are given before a result is awaited
 _BATCHES_PER_WRITE = 32
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def forward(network: Network, output: str, sharding: Any, variables: Variables, images: jax.Array) -> jax.Array:
-    """One of the network's outputs for a batch of uint8 images, placed by `sharding`."""
-    outputs = network.apply(variables, resize(images, network.input_px))
-    return jax.lax.with_sharding_constraint(getattr(outputs, output), sharding)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def forward(network: Network, output: str, variables: Variables, images: jax.Array) -> jax.Array:
+    """One of the network's outputs for a batch of uint8 images, whole on every device."""
+    outputs = network.apply(variables, resize(images, network.input_px, network.compute_dtype))
+    return hardware.gathered(getattr(outputs, output))
 
 
 def batch_size_for(network: Network) -> int:
@@ -43,13 +43,9 @@ def batch_size_for(network: Network) -> int:
 def _batches(network: Network, variables: Variables, images: Any, output: str) -> Iterator[np.ndarray]:
     """The output for each batch of images in turn."""
     hardware.prepare()
-    size, sharding, replicated = (
-        batch_size_for(network) * jax.device_count(),
-        hardware.batch_sharding(),
-        hardware.replicated(),
-    )
+    size, sharding = batch_size_for(network) * jax.device_count(), hardware.batch_sharding()
     if isinstance(jax.tree.leaves(variables)[0], np.ndarray):
-        variables = hardware.put(variables, replicated)
+        variables = hardware.put(variables, hardware.replicated())
 
     def read(start: int) -> tuple[int, jax.Array]:
         batch = images[start : start + size]
@@ -61,7 +57,7 @@ def _batches(network: Network, variables: Variables, images: Any, output: str) -
 
     running: collections.deque[tuple[int, jax.Array]] = collections.deque()
     for count, batch in prefetched(grain.MapDataset.range(0, len(images), size).map(read)):
-        result = forward(network, output, replicated, variables, batch)
+        result = forward(network, output, variables, batch)
         result.copy_to_host_async()
         running.append((count, result))
         if len(running) > _BATCHES_AHEAD:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
+from corejax import hardware
 from corejax.augment import Augmentation, augment
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from corejax.losses.contrastive import unit_length
@@ -28,7 +29,8 @@ class Objective:
 
     def forward(self, variables: Variables, images: jax.Array, key: jax.Array) -> tuple[jax.Array, Outputs, Any]:
         """A view of each image [..., H, W, 3] as one flat batch, the outputs, and the new batch statistics."""
-        views = augment(key, lax.collapse(images, 0, -3), self.augmentation, self.network.input_px)
+        images = lax.collapse(images, 0, -3)
+        views = augment(key, images, self.augmentation, self.network.input_px, self.network.compute_dtype)
         outputs, updated = self.network.apply(variables, views, train=True, mutable="batch_stats")
         return views, outputs, updated["batch_stats"]
 
@@ -49,8 +51,9 @@ class Contrastive(Objective):
 
     def __call__(self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array) -> Result:
         _, outputs, batch_stats = self.forward(variables, batch["images"], key)
-        z = outputs.head.reshape(len(batch["images"]), 2, -1)
-        return nt_xent(z[:, 0], z[:, 1], self.temperature), (batch_stats, {"spread": _spread(outputs.head)})
+        head = hardware.gathered(outputs.head)
+        z = head.reshape(len(batch["images"]), 2, -1)
+        return nt_xent(z[:, 0], z[:, 1], self.temperature), (batch_stats, {"spread": _spread(head)})
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,8 @@ class Reconstruction(Objective):
         loss = jnp.mean(((outputs.head - views) / jnp.array(self.network.std)) ** 2)
         figures = {"reconstruction": loss, "spread": _spread(outputs.embedding)}
         if self.affinity_weight:
-            positions = lax.collapse(batch["positions"], 0, -1)
-            figures["affinity"] = affinity_kl(outputs.embedding, positions, self.d_max, kernel=self.kernel)
+            latents, positions = hardware.gathered((outputs.embedding, lax.collapse(batch["positions"], 0, -1)))
+            figures["affinity"] = affinity_kl(latents, positions, self.d_max, kernel=self.kernel)
             loss += self.affinity_weight * figures["affinity"]
         if self.cluster_weight:
             figures["clustering"] = clustering_kl(outputs.embedding, variables["params"]["centres"])

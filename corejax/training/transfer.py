@@ -71,6 +71,11 @@ def channel_statistics(frames: Frames, ids: np.ndarray) -> dict[str, tuple[float
     }
 
 
+def objective_for(network: Network, frozen: bool) -> Classification:
+    """The paper's objective. While the backbone is `frozen`, only the head learns."""
+    return Classification(network, _AUGMENTATION, frozen)
+
+
 def update_shape(settings: PetroSettings, photographs: int) -> tuple[int, int]:
     """The photographs in a step and the steps in an update. Where the devices need larger steps, there are fewer."""
     size = device_batch_size(settings.batch_size, photographs)
@@ -105,7 +110,7 @@ def train_on_photos(
 
     def phase(name: str, variables: Variables, steps: slice, patience: float) -> tuple[Variables, History]:
         objective, stopping = (
-            Classification(network, _AUGMENTATION, name == "head"),
+            objective_for(network, frozen=name == "head"),
             EarlyStopping(validate, epoch_steps, patience),
         )
         return train(

@@ -1,0 +1,31 @@
+"""Feature maps, laid out as [height, width, batch, channel]. On an accelerator, XLA picks their order in memory."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from corejax import hardware
+
+_CACHED_PIXELS = 200_000
+
+
+def is_rewritten(x: jax.Array) -> bool:
+    """Whether the layers take their CPU forms for this input."""
+    return not hardware.is_accelerated() and x.dtype == jnp.float32
+
+
+def cached_images(px: int) -> int:
+    """How many images of this height a CPU's cache holds the first maps of: a power of two."""
+    return 2 ** int(np.clip(np.log2(_CACHED_PIXELS / px**2), 2, 7))
+
+
+def shifts(x: jax.Array, taps: int, stride: int, axis: int) -> list[jax.Array]:
+    """What each tap of a window sees as the window slides along one axis."""
+    return [lax.slice_in_dim(x, tap, x.shape[axis] - taps + tap + 1, stride, axis) for tap in range(taps)]
+
+
+def pad_axis(x: jax.Array, before: int, after: int, value: float, axis: int) -> jax.Array:
+    """Pad one axis. A negative width cuts it."""
+    widths = [(before, after, 0) if a == axis else (0, 0, 0) for a in range(x.ndim)]
+    return lax.pad(x, np.array(value, x.dtype), widths)

@@ -79,21 +79,25 @@ def _split(dtype: Any, *shape: int, axis: int = 0) -> jax.ShapeDtypeStruct:
     return jax.ShapeDtypeStruct(shape, dtype, sharding=hardware.batch_sharding(axis))
 
 
-def _step(objective: Objective, optimiser: Optimiser, batch: dict[str, tuple], store: Any = None) -> Any:
-    """One step. `batch` gives the type and shape of each array."""
+def _step(
+    objective: Objective, optimiser: Optimiser, batch: dict[str, tuple], store: Any = None, steps: int = 1
+) -> Any:
+    """One dispatch. `batch` gives the type and shape of each array."""
     state = initial_state(random_variables(objective.network, 0), optimiser)
-    stacked = {name: _split(dtype, 1, *shape, axis=1) for name, (dtype, *shape) in batch.items()}
+    stacked = {name: _split(dtype, steps, *shape, axis=1) for name, (dtype, *shape) in batch.items()}
     return train_steps.lower(objective, optimiser, _replicated(state), stacked, _replicated(store), 0, 1)
 
 
-def _pretrain(px: int, method: str = "geoclr") -> Any:
+def _pretrain(px: int, method: str = "geoclr", steps: int = 1) -> Any:
     """The paper's recipe, on a resident store of the paper's size."""
     settings = PretrainSettings.build(recipe="paper", method=method, input_px=px)
     objective = pretraining.objective_for(settings, pretraining.network_for(settings, px))
     size, side = settings.batch_size, min(px, rows.PAPER_PATCH_PX)
     optimiser = pretraining.optimiser_for(settings, size, settings.total_steps(rows.PAPER_PATCHES, size))
     store = jax.ShapeDtypeStruct((rows.PAPER_PATCHES, side, side * 3), jnp.uint8)
-    return _step(objective, optimiser, {"ids": (jnp.int32, size, 2), "positions": (jnp.float32, size, 2, 4)}, store)
+    return _step(
+        objective, optimiser, {"ids": (jnp.int32, size, 2), "positions": (jnp.float32, size, 2, 4)}, store, steps
+    )
 
 
 def _classify(arch: str, px: int) -> Any:
@@ -132,6 +136,7 @@ def _loss(name: str, pairs: int) -> Any:
 
 PROGRAMS: dict[str, Callable[[], Any]] = {
     **{f"pretrain-{px}px": functools.partial(_pretrain, px) for px in (32, 100, 224)},
+    "pretrain-100px-dispatch": lambda: _pretrain(100, steps=50),
     "pretrain-lga-100px": lambda: _pretrain(100, "lga"),
     **{f"step-{arch}-100px": functools.partial(_classify, arch, 100) for arch in ("resnet18", "resnet50", "alexnet")},
     "embed-100px": lambda: _embed(Network("resnet18", 100)),

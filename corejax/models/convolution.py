@@ -65,6 +65,8 @@ def _unfolded_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -
 def conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """[H, W, N, C] with a [k, k, C, O] kernel -> [H', W', N, O]."""
     if not is_rewritten(x):
+        if len(kernel) == 1:  # the gradient then has a quarter of the pixels too
+            return plain_conv(lax.slice(x, (0,) * 4, x.shape, (stride, stride, 1, 1)), kernel, 1, 0)
         is_stem = stride > 1 and x.shape[-1] < _FEWEST_CHANNELS
         return (_space_to_depth_conv if is_stem else plain_conv)(x, kernel, stride, padding)
     if len(kernel) == 1 or x.shape[-1] < _FEWEST_CHANNELS or (stride > 1 and max(x.shape[:2]) > _LARGEST_STRIDED_MAP):

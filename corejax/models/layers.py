@@ -9,6 +9,18 @@ from corejax.models.normalisation import affine, batch_norm, gain_and_offset, po
 from corejax.models.pooling import max_pool
 
 
+@jax.custom_jvp
+def output_relu(x: jax.Array) -> jax.Array:
+    """ReLU whose gradient reads its output. XLA would otherwise compute x again, from all that was added up in it."""
+    return nn.relu(x)
+
+
+@output_relu.defjvp
+def _output_relu_jvp(inputs: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
+    y = jax.lax.optimization_barrier(nn.relu(*inputs))
+    return y, jnp.where(y > 0, *tangents, 0)
+
+
 class Conv(nn.Module):
     """A square convolution that keeps the map's size, apart from its stride.
 

@@ -14,12 +14,13 @@ Moments = tuple[jax.Array, jax.Array]  # each channel's mean and variance
 _EPSILON = 1e-5
 
 
-def _channel_mean(x: jax.Array) -> jax.Array:
-    return x.mean(tuple(range(x.ndim - 1)))  # not by a reshape, which would lose the batch's sharding
+def _channel_sum(x: jax.Array) -> jax.Array:
+    return x.sum(tuple(range(x.ndim - 1)))  # not by a reshape, which would lose the batch's sharding
 
 
 def _moments(x: jax.Array) -> Moments:
-    mean, square = _channel_mean(x.astype(jnp.float32)), _channel_mean(x.astype(jnp.float32) ** 2)
+    x, count = x.astype(jnp.float32), x.size // x.shape[-1]
+    mean, square = _channel_sum(x) / count, _channel_sum(x**2) / count
     return mean, jnp.maximum(square - mean * mean, 0)
 
 
@@ -58,29 +59,41 @@ def _batch_norm_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tupl
     return (normalised, moments), (x, scale, *moments)
 
 
-def _batch_norm_backward(saved: Any, grads: Any) -> tuple[jax.Array, jax.Array, jax.Array]:
-    (x, scale, mean, var), grad = saved, grads[0].astype(jnp.float32)
+def _gradients(saved: Any, grad: jax.Array, x_grad: jax.Array, read: jax.Array) -> tuple[jax.Array, ...]:
+    """`grad` is the gradient at the normalised values of `read`, and `x_grad` the same laid out like x."""
+    (x, scale, mean, var), grad = saved, grad.astype(jnp.float32)
     inverse, count = lax.rsqrt(var + _EPSILON), x.size // len(scale)
-    bias_grad = _channel_mean(grad)
-    scale_grad = (_channel_mean(grad * x) - bias_grad * mean) * inverse
-    slope = scale * scale_grad * inverse**2
-    gain, slope, offset = spread(x, scale * inverse, slope, slope * mean - scale * inverse * bias_grad)
-    return (grad * gain - x * slope + offset).astype(x.dtype), scale_grad * count, bias_grad * count
+    bias_grad = _channel_sum(grad)
+    scale_grad = (_channel_sum(grad * read) - bias_grad * mean) * inverse
+    slope = scale * scale_grad * inverse**2 / count
+    gain, slope, offset = spread(x, scale * inverse, slope, slope * mean - scale * inverse * bias_grad / count)
+    return (x_grad * gain - x * slope + offset).astype(x.dtype), scale_grad, bias_grad
 
 
 batch_norm = jax.custom_vjp(plain_batch_norm)
-batch_norm.defvjp(_batch_norm_forward, _batch_norm_backward)
+batch_norm.defvjp(_batch_norm_forward, lambda saved, grads: _gradients(saved, grads[0], grads[0], saved[0]))
+
+
+def _pool_first_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[Any, Any]:
+    """A maximum commutes with a rising affine map. So pool first, with the falling channels turned over."""
+    moments, sign = _moments(x), jnp.where(scale < 0, -1, 1).astype(x.dtype)
+    turned, unpool = jax.vjp(max_pool, x * sign)
+    pooled = turned * sign
+    return (affine(pooled, *gain_and_offset(scale, bias, moments)), moments), ((x, scale, *moments), pooled, unpool)
+
+
+def _pool_first_backward(residuals: Any, grads: Any) -> tuple[jax.Array, ...]:
+    saved, pooled, unpool = residuals
+    return _gradients(saved, grads[0], *unpool(grads[0]), pooled)
+
+
+_pool_first = jax.custom_vjp(lambda *inputs: _pool_first_forward(*inputs)[0])
+_pool_first.defvjp(_pool_first_forward, _pool_first_backward)
 
 
 def pooled_batch_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, Moments]:
-    """`batch_norm` and then `max_pool`.
-
-    A maximum commutes with a rising affine map. So an accelerator pools first, with the falling channels turned over,
-    and then normalises and sums gradients over a quarter of the map.
-    """
-    if is_rewritten(x):
-        x, moments = batch_norm(x, scale, bias)
-        return max_pool(x), moments
-    moments, sign = _moments(x), jnp.where(scale < 0, -1, 1).astype(x.dtype)
-    gain, offset = gain_and_offset(scale, bias, moments)
-    return affine(max_pool(x * sign), gain * sign, offset), lax.stop_gradient(moments)
+    """`batch_norm` and then `max_pool`. An accelerator normalises, and sums gradients, on only the pooled map."""
+    if not is_rewritten(x):
+        return _pool_first(x, scale, bias)
+    x, moments = batch_norm(x, scale, bias)
+    return max_pool(x), moments

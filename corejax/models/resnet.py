@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from corejax.models.layers import BatchNorm, Conv
+from corejax.models.layers import BatchNorm, Conv, output_relu
 from corejax.models.maps import cached_images, is_rewritten
 from corejax.models.pooling import mean_pool
 
@@ -30,7 +30,7 @@ class Block(nn.Module):
             y = BatchNorm(name=f"bn{i}")(y if i == 1 else nn.relu(y), train, conv)
         if x.shape != y.shape:
             x = BatchNorm(name="downsample_1")(x, train, Conv(y.shape[-1], 1, self.stride, name="downsample_0"))
-        return nn.relu(x + y)
+        return output_relu(x + y)
 
 
 class ResNet(nn.Module):

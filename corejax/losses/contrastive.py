@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from corejax import hardware
 from corejax.losses.pairwise import matmul, over_pairs, product_dtype, total, with_gradient
 
 _COLDEST_UNSHIFTED = 1 / 60  # below this temperature, exp(similarity / t) comes near the limits of float32
+_MOST_VIEWS_AT_ONCE = 16_384  # their bfloat16 matrix takes 512 MiB
 
 
 def unit_length(z: jax.Array) -> jax.Array:
@@ -25,8 +27,25 @@ class _Views(NamedTuple):
     scales: Any = None  # what turns its exponentials into probabilities
 
 
+def _log_partitions_at_once(views: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`_log_partitions` from the whole bfloat16 matrix, which is written once and read twice.
+
+    Tensor cores compute a matrix faster than memory takes it, so on them this beats computing half of it twice.
+    """
+    factors, own = views.astype(jnp.bfloat16), jnp.arange(len(views))
+    exponentials = lax.optimization_barrier(jnp.exp(matmul(factors, factors.T)).astype(jnp.bfloat16))
+    exponentials = exponentials.at[own, own].set(0, unique_indices=True, indices_are_sorted=True)  # in place
+    partitions = exponentials.sum(1, dtype=jnp.float32, keepdims=True)
+    both = jnp.hstack([views, views / partitions]).astype(jnp.bfloat16)
+    as_row, as_column = jnp.split(matmul(exponentials, both), 2, axis=1)
+    return jnp.log(partitions).sum(), as_row / partitions + as_column
+
+
 def _log_partitions(views: jax.Array, cold: bool, dtype: Any, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
     """The sum over views i of log(sum over k != i of exp(v_i . v_k)), and its gradient."""
+    on_tensor_cores = dtype == jnp.bfloat16 and hardware.is_accelerated()
+    if on_tensor_cores and not cold and axis_name is None and len(views) <= _MOST_VIEWS_AT_ONCE:
+        return _log_partitions_at_once(views)
 
     def peaks(rows: jax.Array, columns: jax.Array, counts: jax.Array) -> Any:
         logits = jnp.where(counts, matmul(rows, columns.T), -jnp.inf)

@@ -15,12 +15,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import joblib
+
 from benchmarks import rehearsal, rows
 from benchmarks.compare import compare, in_groups
 from benchmarks.inputs import SCRATCH
 from benchmarks.report import write_report
 from corejax.data.files import write_json
 
+_MOST_SIDES = 24  # that share an accelerator's memory
 _LIBRARIES = ("jax", "torch", "lightly", "transformers")
 _HOST_PEERS = ("scikit-learn", "Pillow, decoding alone")  # they run on the CPU beside any device
 _PARITY = ["nt-xent*", "affinity-kl*", "clustering-kl", "resnet18", "resnet18 at 32 px", "resnet50", "alexnet", "svm"]
@@ -87,7 +90,7 @@ def _arguments() -> argparse.Namespace:
 
 
 def _measure(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
-    started, cores = time.monotonic(), len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    started, cores = time.monotonic(), joblib.cpu_count()
     run = _machine() | {"cores": cores, "versions": {name: importlib.metadata.version(name) for name in _LIBRARIES}}
     sizes = rows.REHEARSAL if args.rehearse else rows.CPU if run["device"] == "cpu" else rows.ACCELERATOR
     together = sizes.is_accelerator and "TPU" not in run["device"]
@@ -104,7 +107,7 @@ def _measure(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
 
         if not together:
             record_checks()
-        for group in in_groups(chosen, 3 * cores // 2 if together else 1):
+        for group in in_groups(chosen, min(3 * cores // 2, _MOST_SIDES) if together else 1):
             for result in compare(group, caches, together, record_checks):
                 if "error" in result:
                     print(f"{result['row']}: {result['error']}", file=sys.stderr)

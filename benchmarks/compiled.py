@@ -115,7 +115,8 @@ def _petro_train() -> Any:
 
 def _embed(network: Network, stored_px: int | None = None) -> Any:
     """One batch on each device."""
-    count, height = inference.batch_size_for(network) * len(jax.devices()), stored_px or network.input_px
+    height = stored_px or network.input_px
+    count = inference.batch_size_for(network, height) * len(jax.devices())
     images = _split(jnp.uint8, count, height, network.width_px or height, 3)
     variables = _replicated(random_variables(network, 0))
     return inference.forward.lower(network, "embedding", variables, images)
@@ -152,6 +153,8 @@ def compile_for(name: str, devices: int) -> Any:
     """One of the programs, compiled for this many H100s."""
     jax.clear_caches()  # of programs that were traced for other devices
     with h100s(devices):
+        if name.startswith("dinov2") and jax.__version_info__ >= (0, 12):  # which would ask a GPU about its attention
+            return PROGRAMS[name]().compile({"xla_gpu_experimental_disable_binary_libraries": True})
         return PROGRAMS[name]().compile()
 
 

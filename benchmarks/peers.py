@@ -1,14 +1,15 @@
 """The peers' side: channels-last, fused optimisers, bfloat16 on a GPU, and the same allocator setting as ours."""
 
 import functools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import torch
+import torch._inductor.config
 from PIL import Image, ImageOps
 from torch import nn
 from torch.nn import functional
@@ -68,8 +69,10 @@ def _placed(model: nn.Module) -> nn.Module:
     return model.to(DEVICE, memory_format=torch.channels_last)
 
 
-def _compiled(function: Any, compiled: bool, **options: Any) -> Any:
-    return torch.compile(function, dynamic=False, options=options) if compiled else function
+def _compiled(function: Any, compiled: bool, freezing: bool = False) -> Any:
+    """`freezing` makes constants of the weights. As an option of `torch.compile` it would come too late to do so."""
+    torch._inductor.config.freezing = freezing
+    return torch.compile(function, dynamic=False) if compiled else function
 
 
 def _graphed(work: Call) -> Call:
@@ -288,7 +291,7 @@ def petro_train(photos: int, batch: int, compiled: bool, workers: int, resident:
     def call() -> None:
         crops, known, pin = functools.cache(lambda index: _crops(files[index])), photos * 2 // 3, GPU and not resident
         if resident:
-            with ThreadPoolExecutor(os.cpu_count()) as pool:
+            with ThreadPoolExecutor(joblib.cpu_count()) as pool:
                 crops = [x.to(DEVICE) for x in pool.map(_crops, files)].__getitem__
         training = _Mapped(known, lambda index: (augment(crops(index)), index % rows.CLASSES))
         training = _loader(training, batch, workers, pin, shuffle=True)

@@ -117,6 +117,7 @@ def _network_rows(sizes: Sizes, cores: int, px: int) -> list[Row]:
 
     both, longer = [_EAGER, _COMPILED], 2 if px == 32 and not fast else 1
     loaded, steps = sizes.loaded_steps * longer, sizes.steps * longer
+    loaded = max(loaded, 4 * cores) if sizes is ACCELERATOR else loaded  # several batches for each of its workers
     batches = [variant | {"batch": n} for variant in both for n in ((2 * batch,) if fast else (batch // 2, 2 * batch))]
     rows = [
         row(

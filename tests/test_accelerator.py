@@ -1,5 +1,6 @@
 """An accelerator's code paths, run on the CPU."""
 
+import itertools
 import json
 import threading
 
@@ -39,13 +40,11 @@ def mean_colour(variables, batch, key):
     return ((variables["params"]["colour"] - target) ** 2).sum(), ({}, {})
 
 
-def train(monkeypatch, steps=STEPS, stop_at=None, **options):
+def train(monkeypatch, steps=STEPS, **options):
     """The result, and for each dispatch its number of steps and whether the store was resident."""
     dispatches = []
 
     def watched(objective, optimiser, state, batches, store, *rest):
-        if stop_at and state.step >= stop_at:
-            raise KeyboardInterrupt
         dispatches.append((len(batches["positions"]), store is not None))
         return train_steps(objective, optimiser, state, batches, store, *rest)
 
@@ -76,14 +75,49 @@ def test_a_store_is_streamed_to_a_training_that_reads_only_part_of_it(monkeypatc
     assert train(monkeypatch, steps=6)[1] == [(1, False)] * 6
 
 
-def test_resume_between_dispatches_is_exact(monkeypatch, tmp_path, capsys):
-    pretend(monkeypatch)
-    expected = train(monkeypatch)[0]
+def stop_after_saving(monkeypatch, step, **options):
+    real = resuming.RollingCheckpoint.save
+
+    def save(self, tree, history):
+        if history[-1]["step"] == step:
+            real(self, tree, history)
+            raise KeyboardInterrupt
+
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(resuming, "EVERY_S", 0)
-        train(patch, stop_at=12, folder=tmp_path)
-    jax.tree.map(np.testing.assert_array_equal, train(monkeypatch, folder=tmp_path)[0], expected)
-    assert "resuming at step 8" in capsys.readouterr().err
+        patch.setattr(resuming.RollingCheckpoint, "save", save)
+        train(patch, **options)
+
+
+def test_a_resume_near_the_end_runs_the_same_program_to_the_same_result(monkeypatch, tmp_path):
+    pretend(monkeypatch)
+    stop_after_saving(monkeypatch, 200, folder=tmp_path)
+    result, dispatches = train(monkeypatch, folder=tmp_path)
+    assert dispatches == [(4, True)]
+    jax.tree.map(np.testing.assert_array_equal, result, train(monkeypatch)[0])
+
+
+def test_a_resume_with_epochs_of_another_length_still_validates_each(monkeypatch, tmp_path):
+    pretend(monkeypatch)
+    improving = itertools.count(0, -1)
+
+    def every(steps):
+        return {
+            "steps": 80,
+            "early_stopping": loop.EarlyStopping(lambda _: {"validation_loss": next(improving)}, steps, 1),
+        }
+
+    stop_after_saving(monkeypatch, 25, folder=tmp_path, **every(25))
+    variables, history = train(monkeypatch, folder=tmp_path, **every(13))[0]
+    assert [row["step"] for row in history] == [25, 26, 39, 52, 65, 78, 80]
+    np.testing.assert_allclose(variables["params"]["colour"], train(monkeypatch, 80)[0][0]["params"]["colour"], 1e-5)
+
+
+def test_a_failed_checkpoint_stops_the_training(monkeypatch, tmp_path):
+    monkeypatch.setattr(resuming, "EVERY_S", 0)
+    (tmp_path / "file").touch()
+    with pytest.raises(NotADirectoryError):
+        train(monkeypatch, folder=tmp_path / "file")
 
 
 def test_training_goes_on_while_a_checkpoint_is_written(monkeypatch, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp, rel_entr
 
+from corejax import hardware
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from tests.samples import python
 
@@ -93,20 +94,43 @@ def test_losses_stay_float32_in_64_bit_mode_and_do_not_hide_a_nan(loss):
     assert np.isnan(loss(a, b))
 
 
-@pytest.mark.parametrize("count", [40, 1600])
-@pytest.mark.parametrize(
-    ("loss", "width"),
-    [(lambda z, _: nt_xent(z[::2], z[1::2]), 128), (lambda h, at: affinity_kl(h, at, 1.5, kernel="gaussian"), 16)],
-    ids=["nt_xent", "affinity_kl"],
-)
-def test_bfloat16_inputs_take_bfloat16_products_within_the_stated_error(loss, width, count):
-    pairs = np.repeat(normal(count // 2, width, seed=1), 2, axis=0) + normal(count, width) + 0.5
-    x, positions, both = jnp.asarray(pairs, jnp.bfloat16), 5 * normal(count, 3), jax.jit(jax.value_and_grad(loss))
-    products = [line for line in both.lower(x, positions).as_text().splitlines() if "dot_general" in line]
+def assert_bfloat16_is_within_the_stated_error(loss, x):
+    """Against the float32 form on the same inputs, which is tested against float64 above."""
+    x, both = jnp.asarray(x, jnp.bfloat16), jax.jit(jax.value_and_grad(loss))
+    products = [line for line in both.lower(x).as_text().splitlines() if "dot_general" in line]
     assert products and all(re.search(r"xbf16>, tensor<\S+xbf16>\) -> tensor<\S+xf32>", line) for line in products)
-    (value, gradient), (exact, exact_gradient) = both(x, positions), both(x.astype(jnp.float32), positions)
-    assert abs(value - exact) < 2e-3  # the float32 form is tested against float64 above
+    (value, gradient), (exact, exact_gradient) = both(x), both(x.astype(jnp.float32))
+    assert abs(value - exact) < 1e-3 * exact
     assert np.linalg.norm(gradient - exact_gradient) < 0.01 * np.linalg.norm(exact_gradient)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "temperature", "noise", "accelerated"),
+    [
+        (20, 0.5, 1, False),
+        (800, 0.1, 0.5, False),
+        (257, 0.1, 1, True),
+        (256, 0.05, 0.05, True),
+        (258, 0.1, 0.05, False),
+    ],
+)
+def test_nt_xent_in_bfloat16_however_well_the_pairs_agree(monkeypatch, pairs, temperature, noise, accelerated):
+    monkeypatch.setattr(hardware, "is_accelerated", lambda: accelerated)
+    z = normal(pairs, 128, seed=1) + noise * normal(2, pairs, 128)
+    assert_bfloat16_is_within_the_stated_error(lambda z: nt_xent(z[0], z[1], temperature), z)
+
+
+@pytest.mark.parametrize(("count", "scale", "accelerated"), [(40, 1, False), (1600, 30, False), (42, 30, True)])
+def test_affinity_in_bfloat16_however_far_the_latents_spread(monkeypatch, count, scale, accelerated):
+    monkeypatch.setattr(hardware, "is_accelerated", lambda: accelerated)
+    latents = scale * (normal(count // 2, 16, seed=1).repeat(2, axis=0) + 0.5) + normal(count, 16)
+    positions = 20 * normal(count // 2, 3).repeat(2, axis=0) + normal(count, 3)
+    assert_bfloat16_is_within_the_stated_error(lambda h: affinity_kl(h, positions, 1.5, kernel="gaussian"), latents)
+
+
+def test_nt_xent_of_one_pair_is_zero():
+    value, gradient = jax.value_and_grad(nt_xent)(normal(1, 4), normal(1, 4, seed=1))
+    assert value == 0 and not gradient.any()
 
 
 def test_clustering_matches_float64():

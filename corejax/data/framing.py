@@ -1,10 +1,10 @@
 """Photographs of any size and mode, as arrays of one size."""
 
 import functools
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import numpy as np
 from PIL import ImageOps
 
@@ -41,7 +41,7 @@ def five_crops(frames: Sequence[np.ndarray], px: int) -> np.ndarray:
 @functools.cache
 def _decoders() -> ThreadPoolExecutor:
     """Shared by all batches, so that no more photographs are open at once than there are cores."""
-    return ThreadPoolExecutor(os.cpu_count())
+    return ThreadPoolExecutor(joblib.cpu_count())  # which heeds the limits of a Slurm job or a container
 
 
 class Frames:

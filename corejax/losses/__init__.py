@@ -1,4 +1,4 @@
-"""Losses as array functions. They run in float32, and under `jit`, `pmap` and `shard_map`."""
+"""Losses as array functions. They sum in float32, and run under `jit`, `pmap` and `shard_map`."""
 
 from corejax.losses.affinity import affinity_kl
 from corejax.losses.clustering import clustering_kl

@@ -46,7 +46,7 @@ def _divergence(
         else:
             p = 1 / (1 + jnp.minimum(apart, d_max**2))
         q = 1 / (1 + squared_distances(rows.latents, columns.latents))
-        p, q = jnp.where(counts, p, 0), jnp.where(counts, q, 0)
+        p, q = p * counts, q * counts  # with `where`, XLA would read a whole tile of zeros
         totals = [x.sum(1).sum() for x in (p, q, p * jnp.log((p + 1e-35) / (q + 1e-35)))]
         weights = p * q, q * q
         return (
@@ -69,7 +69,7 @@ def affinity_kl(
     positions d apart, to 1 / (1 + min(d^2, d_max^2)) (`student`) or exp(-d^2 / (2 d_max^2)) (`gaussian`).
 
     Args:
-        latents: [N, D].
+        latents: [N, D]. If they are bfloat16, so are the factors of the matrix products.
         positions: [N, K], in the unit of `d_max`. `student` depends on that unit: use patch widths.
         d_max: the reach of location.
         kernel: "student" or "gaussian".
@@ -83,10 +83,11 @@ def affinity_kl(
         raise ValueError(f"kernel must be 'student' or 'gaussian', not {kernel!r}")
     if latents.ndim != 2 or positions.ndim != 2 or len(latents) != len(positions):
         raise ValueError(f"latents and positions must be [N, D] and [N, K], not {latents.shape} and {positions.shape}")
-    divergence = functools.partial(_divergence, kernel=kernel, dtype=product_dtype(latents), axis_name=axis_name)
+    dtype = product_dtype(latents)
     latents, positions = latents.astype(jnp.float32), lax.stop_gradient(positions).astype(jnp.float32)
     if len(everyone := gather(latents, axis_name)) < 2:
         return jnp.zeros(())
-    return with_gradient(
-        divergence, axis_name, latents - lax.stop_gradient(everyone.mean(0)), positions, jnp.float32(d_max)
-    )
+    if dtype == jnp.float32:  # bfloat16's products are exact as they are, and centred values would need rounding again
+        latents -= lax.stop_gradient(everyone.mean(0))
+    divergence = functools.partial(_divergence, kernel=kernel, dtype=dtype, axis_name=axis_name)
+    return with_gradient(divergence, axis_name, latents, positions, jnp.float32(d_max))

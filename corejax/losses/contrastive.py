@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from corejax import hardware
-from corejax.losses.pairwise import matmul, over_pairs, product_dtype, total, with_gradient
+from corejax.losses.pairwise import gather, matmul, over_pairs, product_dtype, total, with_gradient
 
 _COLDEST_UNSHIFTED = 1 / 60  # below this temperature, exp(similarity / t) comes near the limits of float32
 _MOST_VIEWS_AT_ONCE = 16_384  # their bfloat16 matrix takes 512 MiB
@@ -27,25 +27,28 @@ class _Views(NamedTuple):
     scales: Any = None  # what turns its exponentials into probabilities
 
 
-def _log_partitions_at_once(views: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """`_log_partitions` from the whole bfloat16 matrix, which is written once and read twice.
+def _negatives_at_once(views: jax.Array, positives: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`_negatives` from the whole bfloat16 matrix, which is written once and read twice.
 
     Tensor cores compute a matrix faster than memory takes it, so on them this beats computing half of it twice.
     """
-    factors, own = views.astype(jnp.bfloat16), jnp.arange(len(views))
+    factors, own = views.astype(jnp.bfloat16), jnp.arange(len(views))[:, None]
     exponentials = lax.optimization_barrier(jnp.exp(matmul(factors, factors.T)).astype(jnp.bfloat16))
-    exponentials = exponentials.at[own, own].set(0, unique_indices=True, indices_are_sorted=True)  # in place
-    partitions = exponentials.sum(1, dtype=jnp.float32, keepdims=True)
-    both = jnp.hstack([views, views / partitions]).astype(jnp.bfloat16)
-    as_row, as_column = jnp.split(matmul(exponentials, both), 2, axis=1)
-    return jnp.log(partitions).sum(), as_row / partitions + as_column
+    exponentials = exponentials.at[own, own // 2 * 2 + jnp.arange(2)].set(0, unique_indices=True)  # in place
+    partitions = exponentials.sum(1, dtype=jnp.float32)
+    log_odds = jnp.log(partitions) - positives
+    scales = (jax.nn.sigmoid(log_odds) / partitions)[:, None]
+    as_row, as_column = jnp.split(matmul(exponentials, jnp.hstack([views, views * scales]).astype(jnp.bfloat16)), 2, 1)
+    return log_odds, as_row * scales + as_column
 
 
-def _log_partitions(views: jax.Array, cold: bool, dtype: Any, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
-    """The sum over views i of log(sum over k != i of exp(v_i . v_k)), and its gradient."""
+def _negatives(
+    views: jax.Array, positives: jax.Array, cold: bool, dtype: Any, axis_name: str | None
+) -> tuple[jax.Array, jax.Array]:
+    """The log odds of each view's negatives against its partner, and the negatives' part of the loss's gradient."""
     on_tensor_cores = dtype == jnp.bfloat16 and hardware.is_accelerated()
     if on_tensor_cores and not cold and axis_name is None and len(views) <= _MOST_VIEWS_AT_ONCE:
-        return _log_partitions_at_once(views)
+        return _negatives_at_once(views, positives)
 
     def peaks(rows: jax.Array, columns: jax.Array, counts: jax.Array) -> Any:
         logits = jnp.where(counts, matmul(rows, columns.T), -jnp.inf)
@@ -68,26 +71,41 @@ def _log_partitions(views: jax.Array, cold: bool, dtype: Any, axis_name: str | N
         weights = across * rows.scales[:, None] + down * columns.scales
         return matmul(weights, columns.values), matmul(weights.T, rows.values)
 
-    zeros, views = 0 * views[:, 0], views.astype(dtype)
-    shifts = over_pairs(peaks, lax.stop_gradient(views), axis_name, maximum=True) if cold else zeros
-    partitions = over_pairs(sums, _Views(views, shifts), axis_name)
-    gradient = over_pairs(pulls, _Views(views, shifts, 1 / partitions), axis_name)
-    return total(jnp.log(partitions) + shifts, axis_name), gradient
+    over_negatives = functools.partial(over_pairs, axis_name=axis_name, group=2)
+    factors = views.astype(dtype)
+    shifts = over_negatives(peaks, lax.stop_gradient(factors), maximum=True) if cold else 0 * positives
+    partitions = over_negatives(sums, _Views(factors, shifts))
+    log_odds = jnp.log(partitions) + shifts - positives
+    return log_odds, over_negatives(pulls, _Views(factors, shifts, jax.nn.sigmoid(log_odds) / partitions))
+
+
+def _summed_loss(pairs: jax.Array, cold: bool, dtype: Any, axis_name: str | None) -> tuple[jax.Array, jax.Array]:
+    """The sum of the views' losses and its gradient, for pairs [N, 2 * D] whose products are the logits.
+
+    A view's loss is the softplus of its log odds. Partners stay in float32 and apart from the negatives, so nothing
+    cancels when they come to agree.
+    """
+    views = pairs.reshape(len(pairs), 2, -1)
+    positives = (views[:, 0] * views[:, 1]).sum(1).repeat(2)
+    log_odds, pushes = _negatives(lax.collapse(views, 0, 2), positives, cold, dtype, axis_name)
+    pulls = jax.nn.sigmoid(log_odds).reshape(-1, 2).sum(1)[:, None, None] * views[:, ::-1]
+    return total(jax.nn.softplus(log_odds), axis_name), pushes.reshape(pairs.shape) - pulls.reshape(pairs.shape)
 
 
 @functools.partial(jax.jit, static_argnames=("cold", "axis_name"))
 def _nt_xent(z1: jax.Array, z2: jax.Array, temperature: float, cold: bool | None, axis_name: str | None) -> jax.Array:
     """`cold` is None where the temperature is traced. The device then branches, which makes a GPU wait for its host."""
-    log_partitions = functools.partial(_log_partitions, dtype=product_dtype(z1, z2), axis_name=axis_name)
+    summed_loss = functools.partial(_summed_loss, dtype=product_dtype(z1, z2), axis_name=axis_name)
 
-    def by_temperature(views: jax.Array, is_cold: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def by_temperature(pairs: jax.Array, is_cold: jax.Array) -> tuple[jax.Array, jax.Array]:
         if cold is not None:
-            return log_partitions(views, cold)
-        return lax.cond(is_cold, lambda: log_partitions(views, True), lambda: log_partitions(views, False))
+            return summed_loss(pairs, cold)
+        return lax.cond(is_cold, lambda: summed_loss(pairs, True), lambda: summed_loss(pairs, False))
 
-    z1, z2 = (unit_length(z) / jnp.sqrt(jnp.float32(temperature)) for z in (z1, z2))
-    partitions = with_gradient(by_temperature, axis_name, jnp.concatenate([z1, z2]), temperature < _COLDEST_UNSHIFTED)
-    return (partitions / 2 - total((z1 * z2).sum(1), axis_name)) / total(jnp.ones_like(z1[:, 0]), axis_name)
+    if (count := len(gather(z1, axis_name))) < 2:
+        return jnp.zeros((), jnp.float32)  # no view has a negative
+    pairs = jnp.hstack([unit_length(z1), unit_length(z2)]) / jnp.sqrt(jnp.float32(temperature))
+    return with_gradient(by_temperature, axis_name, pairs, temperature < _COLDEST_UNSHIFTED) / (2 * count)
 
 
 def nt_xent(z1: jax.Array, z2: jax.Array, temperature: float = 0.1, *, axis_name: str | None = None) -> jax.Array:
@@ -96,7 +114,8 @@ def nt_xent(z1: jax.Array, z2: jax.Array, temperature: float = 0.1, *, axis_name
     s is cosine similarity (Chen et al. 2020, arXiv:2002.05709; Grant et al. 2024, eq. 10 and 11).
 
     Args:
-        z1, z2: [N, D], not yet normalised. Row i of each is a view of the same thing.
+        z1, z2: [N, D], not yet normalised. Row i of each is a view of the same thing. If both are bfloat16, so
+            are the factors of the matrix products.
         temperature: t.
         axis_name: under `pmap` or `shard_map`, the axis that N is split over. Negatives then come from
             every device, and every device returns the loss of the whole batch.

@@ -44,12 +44,13 @@ def squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
     return jnp.maximum(across[:, None] + down - 2 * matmul(rows, columns.T), 0)
 
 
-def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False) -> Any:
+def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False, group: int = 1) -> Any:
     """For each of this device's points, the sum (or the maximum) of what all the other points give it.
 
     `visit(rows, columns, counts)` sees two tiles of points, and a mask [rows, columns] of the pairs that count. It
     returns what these give to each row and to each column, so only half of the matrix is ever computed. A
-    scalar stands for the tile as a whole, and comes back as one value for the whole batch.
+    scalar stands for the tile as a whole, and comes back as one value for the whole batch. Points come in runs of
+    `group`, and the pairs within a run do not count.
     """
     own = len(jax.tree.leaves(points)[0])
     points = jax.tree.map(lambda x: gather(x, axis_name), points)
@@ -61,7 +62,7 @@ def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: boo
     def tiled(x: jax.Array) -> jax.Array:
         return jnp.pad(x, [(0, tiles * size - count)] + [(0, 0)] * (x.ndim - 1)).reshape(tiles, size, *x.shape[1:])
 
-    points = jax.tree.map(tiled, (jnp.arange(1, count + 1), points))
+    points = jax.tree.map(tiled, (jnp.arange(count) // group + 1, points))
 
     def tile(i: Any, j: Any) -> tuple[Any, Any]:
         (row, rows), (column, columns) = (jax.tree.map(itemgetter(k), points) for k in (i, j))

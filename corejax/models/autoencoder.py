@@ -7,7 +7,13 @@ import jax.numpy as jnp
 from corejax.models.layers import BatchNorm, Conv
 
 _STRIDE = 4
-_CONVS = ((96, 11, True), (256, 5, True), (384, 3, False), (384, 3, False), (256, 3, True))  # width, taps, pooled
+_CONVS = (
+    (96, 11, True),
+    (256, 5, True),
+    (384, 3, False),
+    (384, 3, False),
+    (256, 3, True),
+)  # width, kernel_size, pooled
 
 
 def _map_sizes(input_px: int) -> list[int]:
@@ -32,8 +38,8 @@ class AlexNet(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
         x = images.transpose(1, 2, 0, 3)
-        for i, (width, taps, pooled) in enumerate(_CONVS):
-            x = nn.relu(BatchNorm(pool=pooled)(x, train, Conv(width, taps, 1 if i else _STRIDE)))
+        for i, (width, kernel_size, pooled) in enumerate(_CONVS):
+            x = nn.relu(BatchNorm(pool=pooled)(x, train, Conv(width, kernel_size, 1 if i else _STRIDE)))
         x = x.transpose(2, 0, 1, 3).reshape(len(images), -1)
         return [_hidden_layers(x, images.shape[1], train).astype(jnp.float32)]
 
@@ -48,11 +54,11 @@ class Decoder(nn.Module):
         n, sizes = len(latents), _map_sizes(self.input_px)
         x = nn.Dense(sizes[-1] ** 2 * _CONVS[-1][0], dtype=latents.dtype)(_hidden_layers(latents, self.input_px, train))
         x = nn.relu(x).reshape(n, sizes[-1], sizes[-1], -1).transpose(1, 2, 0, 3)
-        for i, (_, taps, pooled) in reversed(list(enumerate(_CONVS))):
+        for i, (_, kernel_size, pooled) in reversed(list(enumerate(_CONVS))):
             if pooled:
                 x = x.repeat(2, axis=0).repeat(2, axis=1)[: sizes[i], : sizes[i]]
             if i:
-                x = nn.relu(BatchNorm()(x, train, Conv(_CONVS[i - 1][0], taps)))
+                x = nn.relu(BatchNorm()(x, train, Conv(_CONVS[i - 1][0], kernel_size)))
         # A transposed 12 x 12 convolution of stride 4, as 3 x 3 ones for each of its 16 phases.
         x = Conv(_STRIDE * _STRIDE * 3, 3, use_bias=True)(x).reshape(sizes[0], sizes[0], n, _STRIDE, _STRIDE, 3)
         x = x.transpose(2, 0, 3, 1, 4, 5).reshape(n, sizes[0] * _STRIDE, sizes[0] * _STRIDE, 3)

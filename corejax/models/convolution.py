@@ -24,7 +24,7 @@ def _space_to_depth_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: 
 
     A block's pixels become channels, of which tensor cores need a multiple of eight.
     """
-    taps, channels = -(-len(kernel) // stride), x.shape[-1]
+    kernel_size, channels = -(-len(kernel) // stride), x.shape[-1]
     spare = next(n for n in range(_FEWEST_CHANNELS) if stride**2 * (channels + n) % _FEWEST_CHANNELS == 0)
 
     def blocks(y: jax.Array, before: int, rows: int, columns: int) -> jax.Array:
@@ -33,26 +33,27 @@ def _space_to_depth_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: 
         y = pad_axis(y, 0, spare, 0, 3).reshape(rows, stride, columns, stride, y.shape[2], -1)
         return y.transpose(0, 2, 4, 1, 3, 5).reshape(rows, columns, y.shape[4], -1)
 
-    rows, columns = ((size + 2 * padding - len(kernel)) // stride + taps for size in x.shape[:2])
-    kernel = blocks(kernel.swapaxes(2, 3), 0, taps, taps).swapaxes(2, 3)
+    rows, columns = ((size + 2 * padding - len(kernel)) // stride + kernel_size for size in x.shape[:2])
+    kernel = blocks(kernel.swapaxes(2, 3), 0, kernel_size, kernel_size).swapaxes(2, 3)
     return plain_conv(blocks(x, padding, rows, columns), kernel, 1, 0)
 
 
-def _phased_shifts(x: jax.Array, taps: int, stride: int, padding: int, axis: int) -> list[jax.Array]:
+def _phased_shifts(x: jax.Array, kernel_size: int, stride: int, padding: int, axis: int) -> list[jax.Array]:
     """`maps.shifts` of the padded map, through a reshape: the gradient of a strided slice is slow."""
-    count = (x.shape[axis] + 2 * padding - taps) // stride + 1
-    steps = count + (taps - 1) // stride
+    count = (x.shape[axis] + 2 * padding - kernel_size) // stride + 1
+    steps = count + (kernel_size - 1) // stride
     x = pad_axis(x, padding, steps * stride - padding - x.shape[axis], 0.0, axis)
     x = x.reshape(*x.shape[:axis], steps, stride, *x.shape[axis + 1 :])
-    phases = [lax.index_in_dim(x, phase, axis + 1, keepdims=False) for phase in range(min(stride, taps))]
+    phases = [lax.index_in_dim(x, phase, axis + 1, keepdims=False) for phase in range(min(stride, kernel_size))]
     return [
-        lax.slice_in_dim(phases[tap % stride], tap // stride, tap // stride + count, 1, axis) for tap in range(taps)
+        lax.slice_in_dim(phases[offset % stride], offset // stride, offset // stride + count, 1, axis)
+        for offset in range(kernel_size)
     ]
 
 
 def _unfolded_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """One matrix product over every window."""
-    shifts = functools.partial(_phased_shifts, taps=len(kernel), stride=stride, padding=padding)
+    shifts = functools.partial(_phased_shifts, kernel_size=len(kernel), stride=stride, padding=padding)
     if x.shape[-1] < _FEWEST_CHANNELS:  # short runs copy slowly, so join them first
         windows = shifts(lax.optimization_barrier(jnp.concatenate(shifts(x, axis=1), -1)), axis=0)
     else:
@@ -65,7 +66,7 @@ def _unfolded_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -
 def conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """[H, W, N, C] with a [k, k, C, O] kernel -> [H', W', N, O]."""
     if not is_rewritten(x):
-        if len(kernel) == 1:  # the gradient then has a quarter of the pixels too
+        if len(kernel) == 1:  # take its pixels first, so that its gradient is no larger than they are
             return plain_conv(lax.slice(x, (0,) * 4, x.shape, (stride, stride, 1, 1)), kernel, 1, 0)
         is_stem = stride > 1 and x.shape[-1] < _FEWEST_CHANNELS
         return (_space_to_depth_conv if is_stem else plain_conv)(x, kernel, stride, padding)

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from corejax.models.convolution import conv
-from corejax.models.normalisation import affine, batch_norm, gain_and_offset, pooled_batch_norm, spread
+from corejax.models.normalisation import affine, batch_norm, gain_and_offset, pooled_batch_norm, widened
 from corejax.models.pooling import max_pool
 
 
@@ -24,21 +24,21 @@ def _output_relu_jvp(inputs: tuple[jax.Array], tangents: tuple[jax.Array]) -> tu
 class Conv(nn.Module):
     """A square convolution that keeps the map's size, apart from its stride.
 
-    On a 1 x 1 map, all taps but the centre would only see padding, so they are not kept. At 32 px they would be
-    more than half of ResNet-18's weights.
+    On a 1 x 1 map, all of a kernel but its centre would only see padding, so only that is kept. At 32 px the rest
+    would be more than half of ResNet-18's weights.
     """
 
     features: int
-    taps: int
+    kernel_size: int
     stride: int = 1
     use_bias: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, gain: jax.Array | None = None) -> jax.Array:
         """`gain` scales each output channel, by way of the kernel."""
-        taps = 1 if x.shape[:2] == (1, 1) else self.taps
-        kernel = self.param("kernel", nn.initializers.he_normal(), (taps, taps, x.shape[-1], self.features))
-        x = conv(x, (kernel if gain is None else kernel * gain).astype(x.dtype), self.stride, taps // 2)
+        size = 1 if x.shape[:2] == (1, 1) else self.kernel_size
+        kernel = self.param("kernel", nn.initializers.he_normal(), (size, size, x.shape[-1], self.features))
+        x = conv(x, (kernel if gain is None else kernel * gain).astype(x.dtype), self.stride, size // 2)
         return x + self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype) if self.use_bias else x
 
 
@@ -63,9 +63,10 @@ class BatchNorm(nn.Module):
             if not convolution:
                 return max_pool(affine(x, gain, offset)) if self.pool else affine(x, gain, offset)
             x = max_pool(convolution(x, gain)) if self.pool else convolution(x, gain)
-            return x + spread(x, offset)[0].astype(x.dtype)
+            return x + widened(x, offset)[0].astype(x.dtype)
         x = convolution(x) if convolution else x
-        count, (x, (mean, var)) = x.size // shape[0], (pooled_batch_norm if self.pool else batch_norm)(x, scale, bias)
+        count = x.size // shape[0]
+        x, (mean, var) = (pooled_batch_norm if self.pool else batch_norm)(x, scale, bias)
         running_mean.value += 0.1 * (mean - running_mean.value)
         running_var.value += 0.1 * (var * (count / max(count - 1, 1)) - running_var.value)
         return x

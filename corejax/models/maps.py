@@ -20,9 +20,12 @@ def cached_images(px: int) -> int:
     return 2 ** int(np.clip(np.log2(_CACHED_PIXELS / px**2), 2, 7))
 
 
-def shifts(x: jax.Array, taps: int, stride: int, axis: int) -> list[jax.Array]:
-    """What each tap of a window sees as the window slides along one axis."""
-    return [lax.slice_in_dim(x, tap, x.shape[axis] - taps + tap + 1, stride, axis) for tap in range(taps)]
+def shifts(x: jax.Array, kernel_size: int, stride: int, axis: int) -> list[jax.Array]:
+    """What each place in a window sees as the window slides along one axis."""
+    return [
+        lax.slice_in_dim(x, offset, x.shape[axis] - kernel_size + offset + 1, stride, axis)
+        for offset in range(kernel_size)
+    ]
 
 
 def pad_axis(x: jax.Array, before: int, after: int, value: float, axis: int) -> jax.Array:

@@ -24,7 +24,7 @@ def _moments(x: jax.Array) -> Moments:
     return mean, jnp.maximum(square - mean * mean, 0)
 
 
-def spread(x: jax.Array, *values: jax.Array) -> list[jax.Array]:
+def widened(x: jax.Array, *values: jax.Array) -> list[jax.Array]:
     """Values [C] that are about to be broadcast over x.
 
     XLA does not vectorise a loop that broadcasts over channels and then reshapes. So one whole row of the map is
@@ -44,7 +44,7 @@ def gain_and_offset(scale: jax.Array, bias: jax.Array, moments: Moments) -> tupl
 
 def affine(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Array:
     """x * gain + offset, computed in float32."""
-    gain, offset = spread(x, gain, offset)
+    gain, offset = widened(x, gain, offset)
     return (x * gain + offset).astype(x.dtype)
 
 
@@ -59,19 +59,23 @@ def _batch_norm_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tupl
     return (normalised, moments), (x, scale, *moments)
 
 
-def _gradients(saved: Any, grad: jax.Array, x_grad: jax.Array, read: jax.Array) -> tuple[jax.Array, ...]:
-    """`grad` is the gradient at the normalised values of `read`, and `x_grad` the same laid out like x."""
+def _gradients(saved: Any, kept: jax.Array, grad: jax.Array, unpooled_grad: jax.Array) -> tuple[jax.Array, ...]:
+    """The gradients of x, scale and bias.
+
+    `kept` holds the values of x that reach the output: all of them, or those that win a pool. `grad` is the output's
+    gradient, and `unpooled_grad` is the same, put back in the places of x.
+    """
     (x, scale, mean, var), grad = saved, grad.astype(jnp.float32)
     inverse, count = lax.rsqrt(var + _EPSILON), x.size // len(scale)
     bias_grad = _channel_sum(grad)
-    scale_grad = (_channel_sum(grad * read) - bias_grad * mean) * inverse
+    scale_grad = (_channel_sum(grad * kept) - bias_grad * mean) * inverse
     slope = scale * scale_grad * inverse**2 / count
-    gain, slope, offset = spread(x, scale * inverse, slope, slope * mean - scale * inverse * bias_grad / count)
-    return (x_grad * gain - x * slope + offset).astype(x.dtype), scale_grad, bias_grad
+    gain, slope, offset = widened(x, scale * inverse, slope, slope * mean - scale * inverse * bias_grad / count)
+    return (unpooled_grad * gain - x * slope + offset).astype(x.dtype), scale_grad, bias_grad
 
 
 batch_norm = jax.custom_vjp(plain_batch_norm)
-batch_norm.defvjp(_batch_norm_forward, lambda saved, grads: _gradients(saved, grads[0], grads[0], saved[0]))
+batch_norm.defvjp(_batch_norm_forward, lambda saved, grads: _gradients(saved, saved[0], grads[0], grads[0]))
 
 
 def _pool_first_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[Any, Any]:
@@ -84,7 +88,7 @@ def _pool_first_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tupl
 
 def _pool_first_backward(residuals: Any, grads: Any) -> tuple[jax.Array, ...]:
     saved, pooled, unpool = residuals
-    return _gradients(saved, grads[0], *unpool(grads[0]), pooled)
+    return _gradients(saved, pooled, grads[0], *unpool(grads[0]))
 
 
 _pool_first = jax.custom_vjp(lambda *inputs: _pool_first_forward(*inputs)[0])

@@ -33,7 +33,7 @@ def _pool_axis_forward(x: jax.Array, axis: int, size: int) -> tuple[jax.Array, j
 
 def _pool_axis_backward(axis: int, size: int, winner: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
     """Even pixels lie in one window and odd pixels in two, so nothing needs to be scattered."""
-    before, middle, after = (jnp.where(winner == tap, grad, 0) for tap in range(3))
+    before, middle, after = (jnp.where(winner == place, grad, 0) for place in range(3))
     pairs = jnp.stack([middle, after + pad_axis(before, -1, 1, 0.0, axis)], axis + 1)
     return (lax.slice_in_dim(lax.collapse(pairs, axis, axis + 2), 0, size, axis=axis),)
 
@@ -49,10 +49,10 @@ def _pool_at_once(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
 
 def _pool_at_once_forward(x: jax.Array, size: tuple[int, ...]) -> tuple[jax.Array, jax.Array]:
     padded = pad_axis(pad_axis(x, 1, 1, -np.inf, 0), 1, 1, -np.inf, 1)
-    best, *others = (tap for row in shifts(padded, 3, 2, 0) for tap in shifts(row, 3, 2, 1))
+    best, *others = (pixels for row in shifts(padded, 3, 2, 0) for pixels in shifts(row, 3, 2, 1))
     winner = jnp.zeros(best.shape, jnp.int8)
-    for number, tap in enumerate(others, 1):
-        best, winner = jnp.maximum(best, tap), jnp.where(tap > best, np.int8(number), winner)
+    for number, pixels in enumerate(others, 1):
+        best, winner = jnp.maximum(best, pixels), jnp.where(pixels > best, np.int8(number), winner)
     return lax.optimization_barrier((best, winner))  # or XLA finds them again wherever they are used
 
 

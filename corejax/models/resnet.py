@@ -25,8 +25,8 @@ class Block(nn.Module):
         else:
             convs = [(self.width, 3, self.stride), (self.width, 3, 1)]
         y = x
-        for i, (features, taps, stride) in enumerate(convs, 1):
-            conv = Conv(features, taps, stride, name=f"conv{i}")
+        for i, (features, kernel_size, stride) in enumerate(convs, 1):
+            conv = Conv(features, kernel_size, stride, name=f"conv{i}")
             y = BatchNorm(name=f"bn{i}")(y if i == 1 else nn.relu(y), train, conv)
         if x.shape != y.shape:
             x = BatchNorm(name="downsample_1")(x, train, Conv(y.shape[-1], 1, self.stride, name="downsample_0"))

@@ -45,12 +45,13 @@ class Feed:
         most = _MOST_STEPS if self.is_resident else np.clip(_MOST_STREAMED_BYTES // streamed_bytes, 1, _MOST_STEPS)
         return max(length for length in range(1, most + 1) if self.log_every % length == 0)
 
-    def dispatch(self, first: int) -> dict[str, jax.Array]:
-        """The batches from step `first` on, on the devices. Past the end, the last one is repeated.
+    def dispatch(self, steps: range) -> dict[str, jax.Array]:
+        """The batches of these steps, on the devices. The last one is repeated to make up `length`.
 
         Each host reads only its own devices' images.
         """
-        batches = [self.batches[min(step, len(self.batches) - 1)] for step in range(first, first + self.length)]
+        batches = [self.batches[step] for step in steps]
+        batches += batches[-1:] * (self.length - len(steps))
         arrays, sharding = jax.tree.map(lambda *values: np.stack(values), *batches), hardware.batch_sharding(axis=1)
         if self.is_resident:
             return hardware.put(arrays, sharding)
@@ -60,9 +61,12 @@ class Feed:
 
     def dispatches(self, start: int) -> Iterator[tuple[range, dict[str, jax.Array]]]:
         """The steps and the batches of each dispatch from step `start` on. Other threads prepare a few ahead."""
-        steps = range(len(self.batches))
-        firsts = grain.MapDataset.range(start, len(steps), self.length)
-        return prefetched(firsts.map(lambda first: (steps[first : first + self.length], self.dispatch(first))))
+
+        def read(first: int) -> tuple[range, dict[str, jax.Array]]:
+            steps = range(max(first, start), min(first + self.length, len(self.batches)))
+            return steps, self.dispatch(steps)
+
+        return prefetched(grain.MapDataset.range(start - start % self.length, len(self.batches), self.length).map(read))
 
 
 def as_rows(store: np.ndarray) -> np.ndarray:

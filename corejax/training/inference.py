@@ -23,19 +23,21 @@ _MOST_ON_CPU = 512
 _ACCELERATOR_PIXELS_PER_BATCH = 1024 * 96 * 96
 _BATCHES_AHEAD = 2  # that the devices are given before a result is awaited
 _BATCHES_PER_WRITE = 32
+# cuBLAS adds a bias, GELU or a residual as it writes a product. XLA's own and merged products need another pass.
+_THROUGH_CUBLAS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=_THROUGH_CUBLAS)
 def forward(network: Network, output: str, variables: Variables, images: jax.Array) -> jax.Array:
     """One of the network's outputs for a batch of uint8 images, whole on every device."""
     outputs = network.apply(variables, resize(images, network.input_px, network.compute_dtype))
     return hardware.gathered(getattr(outputs, output))
 
 
-def batch_size_for(network: Network) -> int:
-    """How many images to run at once on each device."""
+def batch_size_for(network: Network, stored_px: int = 0) -> int:
+    """How many images to run at once on each device. Several batches wait there, at their stored size."""
     if hardware.is_accelerated():
-        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / network.input_px**2 / 8), 8)
+        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / max(network.input_px, stored_px) ** 2 / 8), 8)
     chunks = 2 if network.arch == "dinov2" else 8  # a convolutional network's last kernels need many images to pay
     return min(chunks * cached_images(network.input_px), _MOST_ON_CPU)
 
@@ -43,7 +45,8 @@ def batch_size_for(network: Network) -> int:
 def _batches(network: Network, variables: Variables, images: Any, output: str) -> Iterator[np.ndarray]:
     """The output for each batch of images in turn."""
     hardware.prepare()
-    size, sharding = batch_size_for(network) * jax.device_count(), hardware.batch_sharding()
+    stored_px = images.shape[1] if isinstance(images, np.ndarray) else 0
+    size, sharding = batch_size_for(network, stored_px) * jax.device_count(), hardware.batch_sharding()
     if isinstance(jax.tree.leaves(variables)[0], np.ndarray):
         variables = hardware.put(variables, hardware.replicated())
 

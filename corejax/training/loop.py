@@ -23,6 +23,7 @@ from corejax.training.resuming import History, RollingCheckpoint
 from corejax.training.step import Figures, State, initial_state, train_steps
 
 _COLLAPSED_SPREAD = 1e-4
+_ROWS_BETWEEN_MEETINGS = 20  # of several hosts, which drain their devices to learn of a failed write
 _RESIDENT_SHARE = 0.9  # of a device's memory that the store and a step may take together
 
 
@@ -41,7 +42,7 @@ class _Dispatch(NamedTuple):
     steps: range
     figures: Figures
     ends_row: bool  # of the history
-    state: State | None  # a copy of the state after them, if it is to be saved
+    to_save: State | None  # a copy of the state after them
 
 
 def _fault(row: dict[str, float]) -> str | None:
@@ -55,21 +56,25 @@ def _validations_since_best(history: History) -> int:
     return len(losses) - 1 - int(np.argmin(losses)) if losses else 0
 
 
-def _resident_store(feed: Feed, start: int, lower: Callable[[Any, Any], Any]) -> jax.Array | None:
-    """The store on every device, if the training reads more than it holds and it fits beside a step.
+def _resident_store(feed: Feed, lower: Callable[[Any, Any], Any]) -> jax.Array | None:
+    """The store on every device, if the whole training reads more than it holds and it fits beside a step.
 
     `lower(batches, store)` lowers the program, whose needs the compiler then gives exactly.
     """
-    if callable(feed.images) or (len(feed.batches) - start) * feed.batches[0]["ids"].size < len(feed.images):
+    if callable(feed.images) or len(feed.batches) * feed.batches[0]["ids"].size < len(feed.images):
         return None
     rows, room = as_rows(feed.images), hosts.on_first(hardware.memory_bytes) * _RESIDENT_SHARE
     if rows.nbytes > room:
         return None
     store = jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=hardware.replicated())
-    needs = lower(dataclasses.replace(feed, is_resident=True).dispatch(start), store).compile().memory_analysis()
-    if needs.argument_size_in_bytes + needs.temp_size_in_bytes > room:
-        return None
-    return hardware.put(rows, hardware.replicated())
+    try:
+        needs = lower(dataclasses.replace(feed, is_resident=True).dispatch(range(1)), store).compile().memory_analysis()
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" in str(error):  # a TPU's compiler refuses a program that does not fit
+            return None
+        raise
+    fits = needs.argument_size_in_bytes + needs.temp_size_in_bytes <= room
+    return hardware.put(rows, hardware.replicated()) if fits else None
 
 
 @hosts.shared
@@ -98,11 +103,11 @@ def train(
     if folder and (saved := hosts.on_first(lambda: checkpoint.load({"state": state, "best": best}))):
         state, best, history = saved[0]["state"], saved[0]["best"], saved[1]
         say(f"{title}: resuming at step {state.step:,}")
-    if (start := int(state.step)) == end:
+    if (start := int(state.step)) >= end:
         return best or state.variables, history
-    state = hardware.copy(hardware.put(state, hardware.replicated()))  # a CPU would overwrite the caller's arrays
+    state = hardware.copy(hardware.put(state, hardware.replicated()))  # on CPU, a donated input is the caller's own
     feed = Feed(images, batches, early_stopping.every if early_stopping else min(max(end // 50, 1), 50))
-    store = _resident_store(feed, start, lambda *data: train_steps.lower(objective, optimiser, state, *data, seed, end))
+    store = _resident_store(feed, lambda *data: train_steps.lower(objective, optimiser, state, *data, seed, end))
     feed = dataclasses.replace(feed, is_resident=store is not None)
     unlogged: list[Figures] = []
 
@@ -120,15 +125,17 @@ def train(
             raise on_every_host(checkpoint.failure(dispatch.steps.stop, fault))
         if early_stopping and not _validations_since_best(history):
             best = hardware.copy(state.variables)
-        if dispatch.state:
-            checkpoint.save({"state": dispatch.state, "best": best}, history)
+        if dispatch.to_save is not None:
+            checkpoint.save({"state": dispatch.to_save, "best": best}, history)
+        if jax.process_count() == 1 or len(history) % _ROWS_BETWEEN_MEETINGS == 0:
+            hosts.on_first(checkpoint.raise_failed_write)
 
     with progress(title, end, "steps", start) as advance, checkpoint:
         running: _Dispatch | None = None
         for steps, stacked in feed.dispatches(start):
             if early_stopping and _validations_since_best(history) >= early_stopping.patience:
                 break
-            state, figures = train_steps(objective, optimiser, state, stacked, store, seed, end)
+            state, figures = train_steps(objective, optimiser, state, stacked, store, seed, steps.stop)
             if running:
                 finish(running)
             ends_row = steps.stop % feed.log_every == 0 or steps.stop == end
@@ -137,6 +144,7 @@ def train(
             if steps.stop == end or (early_stopping and ends_row):  # validation needs this very state
                 finish(running)
                 running = None
+    hosts.on_first(checkpoint.raise_failed_write)
     return jax.device_get(best or state.variables), history
 
 

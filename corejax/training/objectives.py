@@ -92,5 +92,6 @@ class Classification(Objective):
         _, outputs, batch_stats = self.forward(variables, batch["images"], key)
         labels = batch["labels"]
         logits = outputs.head.reshape(len(labels), -1, outputs.head.shape[-1]).mean(1)
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+        targets = jax.nn.one_hot(labels, logits.shape[1])  # integer labels would put a scatter in the gradient
+        loss = optax.softmax_cross_entropy(logits, targets).mean()
         return loss, (batch_stats, {"accuracy": jnp.mean(logits.argmax(1) == labels)})

@@ -32,15 +32,22 @@ class RollingCheckpoint(contextlib.AbstractContextManager):
         return checkpoints.load(latest, like), checkpoints.read_notes(latest)["history"]
 
     def is_due(self) -> bool:
-        """Whether it is time for `save`. Raises the error of a write that has failed."""
-        if self._writing and self._writing.done():
-            self._wait()
+        """Whether it is time for `save`."""
         return bool(self._folder) and jax.process_index() == 0 and time.monotonic() - self._saved_at >= EVERY_S
 
     def save(self, tree: Any, history: History) -> None:
-        """Start to write arrays that no later step will overwrite."""
-        self._wait()
-        self._writing, self._saved_at = self._writer.submit(self._write, tree, list(history)), time.monotonic()
+        """Start to write arrays that no later step will overwrite. After a failed write, none follows."""
+        if not self._last_error():
+            self._writing, self._saved_at = self._writer.submit(self._write, tree, list(history)), time.monotonic()
+
+    def raise_failed_write(self) -> None:
+        """Raise the error of a write that has failed. It does not wait for one that is under way."""
+        if self._writing and self._writing.done():
+            self._writing.result()
+
+    def _last_error(self) -> BaseException | None:
+        """Waits for the write that is under way."""
+        return self._writing.exception() if self._writing else None
 
     def _write(self, tree: Any, history: History) -> None:
         assert self._folder
@@ -59,14 +66,8 @@ class RollingCheckpoint(contextlib.AbstractContextManager):
 
     def failure(self, step: float, fault: str) -> CorejaxError:
         """The error for a training that has gone wrong. It names the last good checkpoint."""
-        self._wait()
+        self._last_error()
         return self._error(step, fault)
-
-    def _wait(self) -> None:
-        writing, self._writing = self._writing, None
-        if writing:
-            writing.result()
 
     def __exit__(self, *_: object) -> None:
         self._writer.shutdown()
-        self._wait()

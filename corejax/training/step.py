@@ -16,6 +16,8 @@ from corejax.training.optimisers import Optimiser
 
 Figures = dict[str, Any]
 
+_REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True}  # some of cuDNN's gradients would sum in any order
+
 
 class State(NamedTuple):
     """Everything that a step changes."""
@@ -45,14 +47,14 @@ def train_step(
     return State(state.step + 1, variables, optimiser_state), {"loss": loss, **figures}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=_REPEATABLE)
 def train_steps(
     objective: Objective, optimiser: Optimiser, state: State, batches: Any, store: Any, seed: Any, end: Any
 ) -> tuple[State, Figures]:
     """A step on each of the stacked batches, and their figures, stacked.
 
     `store` holds the rows of a resident store, or is None. Steps from number `end` on leave the state as it is, so
-    that a training of any length compiles only once.
+    that a short dispatch needs no program of its own.
     """
 
     def step(state: State, batch: Any) -> tuple[State, Figures]:

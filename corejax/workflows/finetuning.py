@@ -118,7 +118,8 @@ def finetune(folder: PathLike, **options: Any) -> dict[str, Any]:
             raise CorejaxError(f"{folder} holds predictions, not labels; fine-tune the run that was trained")
         init = resolved_init(settings, run.require("pretrain")["settings"]["arch"])
         check_labels_seen(run)
-        settings, most_steps = following_device(run, settings, options)
+        fixed = {"batch_size": settings.batch_size} if settings.supervised else {}  # few labels fill no larger one
+        settings, most_steps = following_device(run, settings, options | fixed)
         record = {"settings": dataclasses.asdict(settings)}
         start = init if init == "pretrained" else start_fingerprint(init)
         key = fingerprint(run.require("classify")["key"], record["settings"] | {"init": start})

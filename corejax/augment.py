@@ -115,8 +115,7 @@ def augment(
         weights = _resampling(jnp.where(flipped, start + span, start), jnp.where(flipped, -span, span), size, out_px)
         if how.blur_p:  # SimCLR's sigma is for 224 px
             blur = _blurring(jnp.where(blurs < how.blur_p, (0.1 + 1.9 * sigma) * out_px / 224, 1e-3), out_px)
-            blur = jax.lax.optimization_barrier(blur.astype(dtype))  # or XLA copies both axes' weights into one product
-            return blur @ weights.astype(dtype)
+            return blur.astype(dtype) @ weights.astype(dtype)
         return weights
 
     down = along(images.shape[1], area / aspect, top, how.flip_down & (flip_down < 0.5))

@@ -15,6 +15,12 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
+# Options of XLA's GPU compiler, which other devices ignore. cuBLAS adds a bias, GELU or a residual as it writes a
+# product, where XLA's own products, and those that it merges, need another pass.
+THROUGH_CUBLAS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
+# No kernel sums in an order that varies, and none is chosen by timing it: both would break exact resume.
+REPEATABLE = THROUGH_CUBLAS | {"xla_gpu_exclude_nondeterministic_ops": True}
+
 
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks instead of returning them to the kernel.

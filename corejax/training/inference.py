@@ -23,15 +23,19 @@ _MOST_ON_CPU = 512
 _ACCELERATOR_PIXELS_PER_BATCH = 1024 * 96 * 96
 _BATCHES_AHEAD = 2  # that the devices are given before a result is awaited
 _BATCHES_PER_WRITE = 32
-# cuBLAS adds a bias, GELU or a residual as it writes a product. XLA's own and merged products need another pass.
-_THROUGH_CUBLAS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=_THROUGH_CUBLAS)
+@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=hardware.THROUGH_CUBLAS)
 def forward(network: Network, output: str, variables: Variables, images: jax.Array) -> jax.Array:
     """One of the network's outputs for a batch of uint8 images, whole on every device."""
     outputs = network.apply(variables, resize(images, network.input_px, network.compute_dtype))
     return hardware.gathered(getattr(outputs, output))
+
+
+@jax.jit
+def _as_float16(x: jax.Array) -> jax.Array:
+    limit = float(np.finfo(np.float16).max)
+    return x.clip(-limit, limit).astype(np.float16)
 
 
 def batch_size_for(network: Network, stored_px: int = 0) -> int:
@@ -42,7 +46,9 @@ def batch_size_for(network: Network, stored_px: int = 0) -> int:
     return min(chunks * cached_images(network.input_px), _MOST_ON_CPU)
 
 
-def _batches(network: Network, variables: Variables, images: Any, output: str) -> Iterator[np.ndarray]:
+def _batches(
+    network: Network, variables: Variables, images: Any, output: str, float16: bool = False
+) -> Iterator[np.ndarray]:
     """The output for each batch of images in turn."""
     hardware.prepare()
     stored_px = images.shape[1] if isinstance(images, np.ndarray) else 0
@@ -61,6 +67,7 @@ def _batches(network: Network, variables: Variables, images: Any, output: str) -
     running: collections.deque[tuple[int, jax.Array]] = collections.deque()
     for count, batch in prefetched(grain.MapDataset.range(0, len(images), size).map(read)):
         result = forward(network, output, variables, batch)
+        result = _as_float16(result) if float16 else result
         result.copy_to_host_async()
         running.append((count, result))
         if len(running) > _BATCHES_AHEAD:
@@ -83,11 +90,11 @@ def apply(network: Network, variables: Variables, images: Any, output: str, titl
 def embed(
     network: Network, variables: Variables, patches: np.ndarray, start: int, write: Callable[[int, np.ndarray], None]
 ) -> None:
-    """Embed the patches from `start` on, in bounded memory.
+    """Embed the patches from `start` on, as float16, in bounded memory.
 
     On the first host, another thread calls `write(first patch, embeddings)` for each stretch of them, in order.
     """
-    batches, writing = _batches(network, variables, patches[start:], "embedding"), None
+    batches, writing = _batches(network, variables, patches[start:], "embedding", float16=True), None
     with progress("embed", len(patches), "patches", start) as advance, ThreadPoolExecutor(1) as writer:
         while stretch := list(itertools.islice(batches, _BATCHES_PER_WRITE)):
             if writing:

@@ -9,14 +9,13 @@ import numpy as np
 import optax
 from jax import lax
 
+from corejax import hardware
 from corejax.models.network import Variables
 from corejax.training.feeding import with_images
 from corejax.training.objectives import Objective
 from corejax.training.optimisers import Optimiser
 
 Figures = dict[str, Any]
-
-_REPEATABLE = {"xla_gpu_exclude_nondeterministic_ops": True}  # some of cuDNN's gradients would sum in any order
 
 
 class State(NamedTuple):
@@ -47,7 +46,7 @@ def train_step(
     return State(state.step + 1, variables, optimiser_state), {"loss": loss, **figures}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=_REPEATABLE)
+@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=hardware.REPEATABLE)
 def train_steps(
     objective: Objective, optimiser: Optimiser, state: State, batches: Any, store: Any, seed: Any, end: Any
 ) -> tuple[State, Figures]:

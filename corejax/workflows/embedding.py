@@ -15,13 +15,13 @@ def _extend(encoder: Path, store: Store, done: int) -> None:
     from corejax.training import inference
     from corejax.training.trained import Trained
 
-    trained, limit = Trained.load(encoder / "weights"), np.finfo(_DTYPE).max
+    trained = Trained.load(encoder / "weights")
     origin = {"sources": len(store.sources), "store": store.fingerprint}
 
     def write(first: int, rows: np.ndarray) -> None:
         width = rows.shape[1]
         with appending(encoder / "embeddings.bin", first * width * _DTYPE.itemsize) as file:
-            file.write(rows.clip(-limit, limit).astype(_DTYPE).data)
+            file.write(rows.astype(_DTYPE, copy=False).data)
         write_json(encoder / "embeddings.json", {"patches": first + len(rows), "width": width} | origin)
 
     inference.embed(trained.network, trained.variables, store.patches, done, write)

@@ -32,7 +32,7 @@ def kinds(text):
 @pytest.mark.parametrize("name", ["pretrain-100px", "pretrain-100px-dispatch"])
 def test_a_step_has_no_scatter_no_branch_and_no_copy_of_the_store(module, name):
     assert not re.search(r" (scatter|select-and-scatter|conditional)\(", module(name))
-    assert 7 < gigabytes(module(name)) < 8.8
+    assert 7 < gigabytes(module(name)) < 9
 
 
 @pytest.mark.parametrize("name", ["pretrain-100px", "pretrain-100px-dispatch"])

@@ -72,7 +72,10 @@ def training() -> tuple[bool, str]:
 
 
 def run(patterns: list[str]) -> dict[str, Any]:
-    """The errors of the parity checks, the findings of the others, and the faults among both."""
+    """The errors of the parity checks, the findings of the others, and the faults among both.
+
+    JSON cannot hold an error that is not finite, so that is only among the faults.
+    """
     hardware.prepare()
     rehearsal.join()
     findings = [check() for check in (resume, training) if check.__name__ in patterns]
@@ -82,8 +85,9 @@ def run(patterns: list[str]) -> dict[str, Any]:
         from benchmarks import parity  # it imports PyTorch
 
         names = [name for pattern in patterns for name in fnmatch.filter(parity.CHECKS, pattern)]
-        found["parity"] = {name: parity.CHECKS[name]() for name in names}
-        faults += parity.faults(found["parity"])
+        errors = {name: parity.CHECKS[name]() for name in names}
+        faults += parity.faults(errors)
+        found["parity"] = {name: table for name, table in errors.items() if np.isfinite([*table.values()]).all()}
     return found | {"faults": faults}
 
 

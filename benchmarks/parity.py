@@ -106,6 +106,7 @@ def network(arch: str, px: int, batch: int, dtype: str = "float32") -> Errors:
 
 def features(arch: str, px: int, dtype: str) -> Errors:
     """Inference, where we fold batch norm into the kernels and fuse attention."""
+    torch.manual_seed(0)
     is_dinov2, images = arch == "dinov2", inputs.images(8, px)
     network = Network(arch, px, stages=(-1,), dtype=dtype)
     variables = random_variables(network, 0)

@@ -71,8 +71,8 @@ ACCELERATOR = Sizes(
 )
 REHEARSAL = Sizes(  # an accelerator's code on a CPU, where it is slow
     is_accelerator=True,
-    batches={32: 4},
-    embedded={32: 16},
+    batches={32: 4, 64: 2, 100: 2, 224: 2},
+    embedded={32: 16, 64: 8, 100: 8, 224: 4},
     loaded_steps=2,
     steps=4,
     repeats=2,

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks import hlo, inputs
+from benchmarks import checks, hlo, inputs
 from benchmarks.compare import compare, in_groups
 from benchmarks.report import write_report
 from benchmarks.rows import ACCELERATOR, CPU, REHEARSAL, Row, all_rows
@@ -57,6 +57,12 @@ def test_a_row_is_timed_counted_and_reported_after_one_that_fails(parity, tmp_pa
     text = write_report(run, {"small": row}, tmp_path)
     assert f"**{result['peers'][0]['seconds'][1] / result['ours']['seconds'][1]:.2f}×**" in text and "missed" in text
     assert text.startswith("**Failed:** the row broken") and (tmp_path / "benchmarks.png").stat().st_size
+
+
+def test_a_check_that_gives_nan_is_a_fault_in_strict_json(parity, monkeypatch):
+    monkeypatch.setattr(parity, "CHECKS", {"broken": lambda: {"loss": [np.nan, 0]}})
+    found = json.loads(json.dumps(checks.run(["broken"]), allow_nan=False))
+    assert found["faults"] == ["broken: the loss is off by nan"]
 
 
 def test_rows_start_in_groups_of_a_limited_size():

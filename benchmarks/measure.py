@@ -9,8 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-_ROUND_S = {"cpu": 0.5}
-_ACCELERATOR_ROUND_S = 0.1
+_CPU_ROUND_S, _ACCELERATOR_ROUND_S = 0.5, 0.1
 
 
 def _timed(call: Callable[[], Any]) -> float:
@@ -27,13 +26,14 @@ def serve(side: str, function: str, arguments: dict[str, Any]) -> None:
         module.prepare()
         call = getattr(module, function)(**arguments)
         print(json.dumps({"device": module.device(), "first_call_s": _timed(call)}), file=answers, flush=True)
+        round_s = _CPU_ROUND_S if module.device() == "cpu" else _ACCELERATOR_ROUND_S
         for request in sys.stdin:
             module.settle()
             if request.strip() == "count":
                 print(json.dumps(module.operations(call)), file=answers, flush=True)
                 continue
             seconds = [_timed(call)]
-            while sum(seconds) < _ROUND_S.get(module.device(), _ACCELERATOR_ROUND_S):
+            while sum(seconds) < round_s:
                 seconds.append(_timed(call))
             host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 2**10)
             peak_mib = round((module.device_peak_bytes() or host) / 2**20)

@@ -58,8 +58,6 @@ def device_peak_bytes() -> int:
 
 def operations(call: Call) -> int:
     """The floating-point operations in the products and convolutions of an eager call."""
-    global _uses_graphs
-    _uses_graphs = False
     with FlopCounterMode(display=False) as counter:
         call()
     return counter.get_total_flops()

@@ -30,7 +30,7 @@ class _Views(NamedTuple):
 def _negatives_at_once(views: jax.Array, positives: jax.Array) -> tuple[jax.Array, jax.Array]:
     """`_negatives` from the whole bfloat16 matrix, which is written once and read twice.
 
-    Tensor cores compute a matrix faster than memory takes it, so on them this beats computing half of it twice.
+    Tensor cores compute a matrix faster than memory takes it, and this moves fewer bytes than tiles of half of it.
     """
     factors, own = views.astype(jnp.bfloat16), jnp.arange(len(views))[:, None]
     exponentials = lax.optimization_barrier(jnp.exp(matmul(factors, factors.T)).astype(jnp.bfloat16))

@@ -7,13 +7,8 @@ import jax.numpy as jnp
 from corejax.models.layers import BatchNorm, Conv
 
 _STRIDE = 4
-_CONVS = (
-    (96, 11, True),
-    (256, 5, True),
-    (384, 3, False),
-    (384, 3, False),
-    (256, 3, True),
-)  # width, kernel_size, pooled
+# Each convolution's width, its kernel size, and whether it is pooled.
+_CONVS = ((96, 11, True), (256, 5, True), (384, 3, False), (384, 3, False), (256, 3, True))
 
 
 def _map_sizes(input_px: int) -> list[int]:

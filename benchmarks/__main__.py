@@ -21,7 +21,7 @@ from benchmarks import rehearsal, rows
 from benchmarks.compare import compare, in_groups
 from benchmarks.inputs import SCRATCH
 from benchmarks.report import write_report
-from corejax.data.files import write_json
+from corejax.io.files import write_json
 
 _MOST_SIDES = 24  # that share an accelerator's memory
 _LIBRARIES = ("jax", "torch", "lightly", "transformers")

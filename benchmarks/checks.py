@@ -15,7 +15,7 @@ import numpy as np
 import corejax
 from benchmarks import inputs, rehearsal
 from corejax import hardware
-from corejax.training import resuming
+from corejax.training import rolling
 from corejax.training.trained import Trained
 
 
@@ -28,14 +28,14 @@ def _training_options(steps: int) -> dict[str, Any]:
 def _pretrain(folder: Path, stop: bool = False) -> Trained | None:
     """With `stop`, it is interrupted once it has written a checkpoint."""
     rehearsal.join()
-    save = resuming.RollingCheckpoint.save
+    save = rolling.RollingCheckpoint.save
 
     def save_and_stop(*arguments: Any) -> None:
         save(*arguments)
         raise KeyboardInterrupt
 
     if stop:
-        resuming.EVERY_S, resuming.RollingCheckpoint.save = 0, save_and_stop
+        rolling.EVERY_S, rolling.RollingCheckpoint.save = 0, save_and_stop
     with contextlib.suppress(KeyboardInterrupt):
         return Trained.load(corejax.pretrain(folder, **_training_options(310)) / "weights")
 

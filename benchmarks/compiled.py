@@ -22,11 +22,13 @@ from jax.experimental import topologies
 from benchmarks import hlo, ours, rows
 from benchmarks.report import markdown
 from corejax import hardware
-from corejax.data.files import write_text
+from corejax.io.files import write_text
 from corejax.models.network import Network
 from corejax.models.weights import random_variables
+from corejax.petro import transfer
 from corejax.settings import PretrainSettings
-from corejax.training import inference, pretraining, transfer
+from corejax.settings.training import MOST_STEPS_ON_ACCELERATOR
+from corejax.training import inference, pretraining
 from corejax.training.objectives import Objective
 from corejax.training.optimisers import Optimiser
 from corejax.training.step import initial_state, train_steps
@@ -90,10 +92,11 @@ def _step(
 
 def _pretrain(px: int, method: str = "geoclr", steps: int = 1) -> Any:
     """The paper's recipe, on a resident store of the paper's size."""
-    settings = PretrainSettings.build(recipe="paper", method=method, input_px=px)
+    settings = PretrainSettings(recipe="paper", method=method, input_px=px)
     objective = pretraining.objective_for(settings, pretraining.network_for(settings, px))
     size, side = settings.batch_size, min(px, rows.PAPER_PATCH_PX)
-    optimiser = pretraining.optimiser_for(settings, size, settings.total_steps(rows.PAPER_PATCHES, size))
+    schedule = settings.total_steps(rows.PAPER_PATCHES, size, MOST_STEPS_ON_ACCELERATOR)
+    optimiser = pretraining.optimiser_for(settings, size, schedule)
     store = jax.ShapeDtypeStruct((rows.PAPER_PATCHES, side, side * 3), jnp.uint8)
     return _step(
         objective, optimiser, {"ids": (jnp.int32, size, 2), "positions": (jnp.float32, size, 2, 4)}, store, steps

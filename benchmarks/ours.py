@@ -72,8 +72,8 @@ def trainee(arch: str, px: int, dtype: Any = None) -> Any:
     from corejax.training.objectives import Classification, Reconstruction
 
     if arch == "alexnet":
-        return Reconstruction(Network(arch, px, rows.LATENT, dtype=dtype), Augmentation())
-    return Classification(Network(arch, px, head=(rows.CLASSES,), dtype=dtype), Augmentation())
+        return Reconstruction(Network(arch, px, rows.LATENT, dtype=dtype), Augmentation(dtype=dtype))
+    return Classification(Network(arch, px, head=(rows.CLASSES,), dtype=dtype), Augmentation(dtype=dtype))
 
 
 def step(arch: str, px: int, batch: int, repeats: int) -> Call:
@@ -95,13 +95,13 @@ def step(arch: str, px: int, batch: int, repeats: int) -> Call:
 
 def pretrain(px: int, batch: int, steps: int) -> Call:
     """GeoCLR with SimCLR's augmentation, from the store: neighbour search, pipeline and loop."""
-    from corejax.training.pretraining import network_for, pretrain_network
+    from corejax.training.pretraining import network_for, pretrain_encoder
 
     store = inputs.store(px)
-    settings = PretrainSettings.build(augmentation="simclr", input_px=px, batch_size=batch // 2, steps=steps)
+    settings = PretrainSettings(augmentation="simclr", input_px=px, batch_size=batch // 2, steps=steps)
     network = network_for(settings, px)
     variables = random_variables(network, 0)
-    return lambda: pretrain_network(network, variables, store.patches, store.layout.positions(), settings)
+    return lambda: pretrain_encoder(store.patches, store.layout, settings, variables=variables)
 
 
 pretrain_batched = pretrain
@@ -126,13 +126,13 @@ def dinov2(px: int, batch: int, patches: int) -> Call:
 
 
 def _petro(photos: int, batch: int, trains: bool) -> Call:
-    from corejax.data.framing import Frames
-    from corejax.training.transfer import HIDDEN_UNITS, Crops, logits_of, train_on_photos
+    from corejax.petro.framing import Crops, Frames
+    from corejax.petro.transfer import HIDDEN_UNITS, logits_of, train_on_photos
 
     files, network = inputs.photos(photos), Network("resnet18", rows.CROP_PX, head=(HIDDEN_UNITS, rows.CLASSES))
     variables, ids, folder = random_variables(network, 0), np.arange(photos), inputs.scratch("petro")
     variables = variables if trains else hardware.put(variables, hardware.replicated())
-    settings = PetroSettings.build(init="random", epochs=rows.PHOTO_EPOCHS, batch_size=batch, accumulate=1)
+    settings = PetroSettings(init="random", epochs=rows.PHOTO_EPOCHS, batch_size=batch, accumulate=1)
 
     def call() -> Any:
         frames = Frames(files, rows.FRAME, balance=True, keep=trains)
@@ -150,7 +150,7 @@ petro_train, petro_predict = functools.partial(_petro, trains=True), functools.p
 
 def svm(patches: int) -> Call:
     """Each patch's class, by libsvm's votes."""
-    from corejax.classifier.evidence import Points
+    from corejax.classifier.features import Points
     from corejax.classifier.svm import Kernel, Svm
 
     known, classes, unknown = inputs.features(patches)
@@ -164,7 +164,7 @@ def pipeline(batch: int) -> Call:
     from corejax.training.feeding import Feed
     from corejax.training.pretraining import batches_for
 
-    store, settings = inputs.store(100, 10), PretrainSettings.build(batch_size=batch // 2, steps=rows.PIPELINE_STEPS)
+    store, settings = inputs.store(100, 10), PretrainSettings(batch_size=batch // 2, steps=rows.PIPELINE_STEPS)
     feed = Feed(store.patches, batches_for(settings, store.layout.positions())[0], log_every=1)
     return lambda: collections.deque(feed.dispatches(0), 0)
 

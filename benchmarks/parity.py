@@ -22,7 +22,8 @@ from torch import nn
 from benchmarks import inputs, ours, peers, rows, torch_models
 from corejax import losses
 from corejax.models.network import Network
-from corejax.models.weights import backbone_from_torch, load_safetensors, random_variables, torch_name
+from corejax.models.torch_weights import from_state_dict, load_safetensors, torch_name
+from corejax.models.weights import random_variables
 from corejax.training import inference
 
 Errors = dict[str, list[float]]  # for each quantity, the relative error of ours and of PyTorch's at that precision
@@ -114,7 +115,7 @@ def features(arch: str, px: int, dtype: str) -> Errors:
         model, read = torch_models.dinov2(518), lambda output: output.pooler_output
         with tempfile.TemporaryDirectory() as folder:  # its files keep the published names, and its modules do not
             model.save_pretrained(folder)
-            variables = load_safetensors(Path(folder, "model.safetensors"), variables)
+            variables = load_safetensors(network, Path(folder, "model.safetensors"), variables)
     else:
         model, read = torch_models.resnet(arch, px), lambda output: output
         for norm in (layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)):
@@ -125,7 +126,9 @@ def features(arch: str, px: int, dtype: str) -> Errors:
                 (norm.running_var, 0.5),
             ]:
                 values.uniform_(low, 1)
-        variables = backbone_from_torch({name: x.numpy() for name, x in model.state_dict().items()}, variables, arch)
+        variables = from_state_dict(
+            network, {name: x.numpy() for name, x in model.state_dict().items()}, variables, arch
+        )
 
     @torch.no_grad()
     def in_torch(model: nn.Module) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from benchmarks.rows import Row
-from corejax.data.files import write_text
+from corejax.io.files import write_text
 
 Result = dict[str, Any]
 

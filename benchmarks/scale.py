@@ -11,7 +11,7 @@ from pathlib import Path
 
 import corejax
 from benchmarks.report import markdown
-from corejax.data.files import write_text
+from corejax.io.files import write_text
 
 _PX_PER_MM = 1.6
 

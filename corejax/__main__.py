@@ -1,5 +1,5 @@
 """`python -m corejax`."""
 
-from corejax.cli import main
+from corejax.app.cli import main
 
 main()

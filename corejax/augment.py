@@ -3,35 +3,23 @@
 Crop, resize, flip and blur are linear along each axis, so together they are two small matrix products an image.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import DTypeLike
 
+from corejax import hardware
+
+__all__ = ["AUGMENTATIONS", "Augment", "Augmentation", "jitter_colour", "resize", "rotate"]
+
+# (key, uint8 images [N, H, W, 3], px) -> a random view of each, float32 [N, px, px, 3], from 0 to 1
+Augment = Callable[[jax.Array, jax.Array, int], jax.Array]
+
 _YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]], np.float32)
-
-
-@dataclass(frozen=True)
-class Augmentation:
-    """How a view may differ from its image. The default changes nothing."""
-
-    min_area: float = 1.0  # of the random crop
-    jitter: float = 0.0  # as a share of SimCLR's strength
-    grey_p: float = 0.0
-    blur_p: float = 0.0
-    flip_across: bool = False
-    flip_down: bool = False
-    rotate_deg: float = 0.0
-
-
-AUGMENTATIONS = {
-    "none": Augmentation(),
-    "flips": Augmentation(flip_across=True, flip_down=True),
-    "gentle": Augmentation(min_area=0.5, jitter=0.15, flip_across=True, flip_down=True),  # colour is evidence in rock
-    "simclr": Augmentation(min_area=0.08, jitter=1.0, grey_p=0.2, blur_p=0.5, flip_across=True),  # Chen et al. 2020
-}
 
 
 def _resampling(start: jax.Array, span: jax.Array, size: int, out_px: int) -> jax.Array:
@@ -91,36 +79,55 @@ def rotate(images: jax.Array, degrees: jax.Array) -> jax.Array:
     return jax.vmap(lambda image, r, c: image[r, c])(images, rows, columns)
 
 
-def augment(
-    key: jax.Array, images: jax.Array, how: Augmentation, out_px: int, dtype: DTypeLike = jnp.float32
-) -> jax.Array:
-    """uint8 [N, H, W, 3] -> a random view of each, float32 [N, out_px, out_px, 3], from 0 to 1.
+@dataclass(frozen=True)
+class Augmentation:
+    """The built-in `Augment`: how a view may differ from its image. The default changes nothing."""
 
-    The matrix products run in `dtype`.
-    """
-    if how == Augmentation():
-        return resize(images, out_px, dtype)
-    key, colour_key = jax.random.split(key)
-    area, aspect, top, left, flip_down, flip_across, blurs, sigma, turns, angle = jax.random.uniform(
-        key, (10, len(images))
-    )
-    if how.rotate_deg:
-        images = rotate(images, (turns < 0.5) * (2 * angle - 1) * how.rotate_deg)
-    area = how.min_area + (1 - how.min_area) * area
-    aspect = jnp.minimum(4 / 3, 1 / area) ** (2 * aspect - 1)  # as far from square as still fits
+    min_area: float = 1.0  # of the random crop
+    jitter: float = 0.0  # as a share of SimCLR's strength
+    grey_p: float = 0.0
+    blur_p: float = 0.0
+    flip_across: bool = False
+    flip_down: bool = False
+    rotate_deg: float = 0.0
+    dtype: Any = None  # of the matrix products (default: the device's)
 
-    def along(size: int, share: jax.Array, offset: jax.Array, flipped: jax.Array) -> jax.Array:
-        span = size * jnp.sqrt(share)
-        start = offset * (size - span)
-        weights = _resampling(jnp.where(flipped, start + span, start), jnp.where(flipped, -span, span), size, out_px)
-        if how.blur_p:  # SimCLR's sigma is for 224 px
-            blur = _blurring(jnp.where(blurs < how.blur_p, (0.1 + 1.9 * sigma) * out_px / 224, 1e-3), out_px)
-            return blur.astype(dtype) @ weights.astype(dtype)
-        return weights
+    def __call__(self, key: jax.Array, images: jax.Array, out_px: int) -> jax.Array:
+        """uint8 [N, H, W, 3] -> a random view of each, float32 [N, out_px, out_px, 3], from 0 to 1."""
+        dtype = self.dtype or hardware.compute_dtype()
+        if self == Augmentation(dtype=self.dtype):
+            return resize(images, out_px, dtype)
+        key, colour_key = jax.random.split(key)
+        area, aspect, top, left, flip_down, flip_across, blurs, sigma, turns, angle = jax.random.uniform(
+            key, (10, len(images))
+        )
+        if self.rotate_deg:
+            images = rotate(images, (turns < 0.5) * (2 * angle - 1) * self.rotate_deg)
+        area = self.min_area + (1 - self.min_area) * area
+        aspect = jnp.minimum(4 / 3, 1 / area) ** (2 * aspect - 1)  # as far from square as still fits
 
-    down = along(images.shape[1], area / aspect, top, how.flip_down & (flip_down < 0.5))
-    across = along(images.shape[2], area * aspect, left, how.flip_across & (flip_across < 0.5))
-    x = images.astype(jnp.float32) / 255
-    if how.jitter or how.grey_p:
-        x = jitter_colour(colour_key, x, how.jitter, how.grey_p)
-    return _transform(x, down, across, dtype)
+        def along(size: int, share: jax.Array, offset: jax.Array, flipped: jax.Array) -> jax.Array:
+            span = size * jnp.sqrt(share)
+            start = offset * (size - span)
+            weights = _resampling(
+                jnp.where(flipped, start + span, start), jnp.where(flipped, -span, span), size, out_px
+            )
+            if self.blur_p:  # SimCLR's sigma is for 224 px
+                blur = _blurring(jnp.where(blurs < self.blur_p, (0.1 + 1.9 * sigma) * out_px / 224, 1e-3), out_px)
+                return blur.astype(dtype) @ weights.astype(dtype)
+            return weights
+
+        down = along(images.shape[1], area / aspect, top, self.flip_down & (flip_down < 0.5))
+        across = along(images.shape[2], area * aspect, left, self.flip_across & (flip_across < 0.5))
+        x = images.astype(jnp.float32) / 255
+        if self.jitter or self.grey_p:
+            x = jitter_colour(colour_key, x, self.jitter, self.grey_p)
+        return _transform(x, down, across, dtype)
+
+
+AUGMENTATIONS = {
+    "none": Augmentation(),
+    "flips": Augmentation(flip_across=True, flip_down=True),
+    "gentle": Augmentation(min_area=0.5, jitter=0.15, flip_across=True, flip_down=True),  # colour tells rocks apart
+    "simclr": Augmentation(min_area=0.08, jitter=1.0, grey_p=0.2, blur_p=0.5, flip_across=True),  # Chen et al. 2020
+}

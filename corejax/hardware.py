@@ -107,3 +107,15 @@ def copy(arrays: Any) -> Any:
 def local_copy(arrays: Any) -> Any:
     """A `copy` of replicated arrays on one of this host's devices. The other hosts need not take part."""
     return copy(jax.tree.map(lambda x: x.addressable_data(0), arrays))
+
+
+def any_host(flag: bool) -> jax.Array | bool:
+    """Whether any host's flag is set. All hosts call this together. The answer is queued behind the devices' work."""
+    if jax.process_count() == 1:
+        return flag
+    return _any(put(np.full(jax.device_count(), flag), batch_sharding()))  # each host fills in only its own devices
+
+
+@jax.jit
+def _any(flags: jax.Array) -> jax.Array:
+    return gathered(flags.any())

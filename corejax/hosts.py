@@ -1,24 +1,27 @@
 """Several hosts, through `jax.distributed`.
 
-The first process runs a command as if it were alone, and only it writes. The others wait until it calls a function
-marked `shared`, which they then run with it, on its arguments. They read patches and photographs from the same paths.
+Every process runs the same program. Whatever writes a file, or decides something from one, is wrapped in `on_first`, so
+that all processes take the same path. Only JSON and arrays pass between them.
 """
 
 import atexit
-import contextlib
 import functools
-import io
-import os
+import json
+import re
+import signal
 import sys
+import threading
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-from corejax.errors import CorejaxError, is_on_every_host, on_every_host
+from corejax.errors import CorejaxError
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
-_role = "outside"  # of any command; or "leading" one; or "sharing" a call with the other processes
+_PIECE_BYTES = 2**16  # a message travels in pieces of one size, so that the transfer compiles once
+_EXIT_WAIT_S = 10
+
+_is_alone = False  # true inside `on_first`
 
 
 def connect(coordinator: str | None = None, processes: int | None = None, process_id: int | None = None) -> None:
@@ -26,134 +29,96 @@ def connect(coordinator: str | None = None, processes: int | None = None, proces
     import jax
 
     given = [value is not None for value in (coordinator, processes, process_id)]
-    advice = "give --coordinator HOST:PORT, --processes N and --process-id from 0 to N - 1"
-    if any(given) and not (all(given) and str(coordinator).rpartition(":")[2].isdigit() and ":" in str(coordinator)):
+    advice = "give `coordinator` HOST:PORT, `processes` N and `process_id` from 0 to N - 1"
+    if any(given) and not (all(given) and re.fullmatch(r".*:\d+", str(coordinator))):
         raise CorejaxError(f"to name the hosts yourself, {advice}")
     manual: dict[str, Any] = {"cluster_detection_method": "deactivate", "coordinator_bind_address": coordinator}
     try:
         jax.distributed.initialize(coordinator, processes, process_id, **manual if all(given) else {})
     except ValueError:
         raise CorejaxError(f"cannot tell which processes to join; launch with srun or mpirun, or {advice}") from None
-    _meet()
+    _prepare_job()
 
 
-def _several() -> bool:
-    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+def are_several() -> bool:
+    """Whether this process works with others at the moment. It does not import JAX."""
+    return not _is_alone and "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
 
 
-def _meet() -> None:
-    """Open the connections while all are here: on CPU, the first of them wait for the last for only 30 s."""
-    from corejax import hardware
-    from corejax.messages import broadcast
-
-    hardware.prepare()  # before JAX starts its devices
-    broadcast(None)
-
-
-def _is_first() -> bool:
+def is_first() -> bool:
+    """Whether this is the process that writes."""
+    if not are_several():
+        return True
+    _prepare_job()
     return sys.modules["jax"].process_index() == 0
 
 
-def _outcome(function: Callable[[], Any]) -> Callable[[], Any]:
-    """Call now, and return something that gives the same result or error on any host."""
-    try:
-        result = function()
-    except Exception as error:
-
-        def fail(error: Exception = error) -> None:
-            raise error
-
-        return fail
-    return lambda: result
+def limit_exit_wait() -> None:
+    """Call on the way out after a failure. JAX waits at exit for the others, who may be waiting in a collective."""
+    if are_several():
+        signal.alarm(_EXIT_WAIT_S)
 
 
-def on_first(function: Callable[[], Result]) -> Result:
-    """Within a shared call: run this on the first process alone, and give all of them its result or its error."""
-    if not _several():
+@functools.cache
+def _prepare_job() -> None:
+    from corejax import hardware
+
+    hardware.prepare()  # before JAX starts its devices
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))  # JAX's preemption service had taken it over
+    atexit.register(lambda: limit_exit_wait() if hasattr(sys, "last_value") else None)  # set by an uncaught exception
+    _broadcast(None)  # connect now: on CPU, the first process to use a connection waits only 30 s for the last
+
+
+def _broadcast(value: Any) -> Any:
+    """The first process's JSON value."""
+    import numpy as np
+    from jax.experimental.multihost_utils import broadcast_one_to_all
+
+    text = json.dumps(value, default=lambda array: array.tolist()).encode()
+    starts = range(0, int(broadcast_one_to_all(np.uint32(len(text)))), _PIECE_BYTES)
+    pieces = [np.frombuffer(text[start : start + _PIECE_BYTES].ljust(_PIECE_BYTES), np.uint32) for start in starts]
+    return json.loads(b"".join(broadcast_one_to_all(piece).tobytes() for piece in pieces))
+
+
+def on_first(function: Callable[[], Value]) -> Value:
+    """Call `function` on the first process while the others wait. All get its result, or the error that it raised.
+
+    The result must be JSON, or arrays, which may arrive as lists. The function must not use the devices.
+    """
+    global _is_alone
+    if not are_several():
         return function()
-    from corejax.messages import broadcast
-
-    outcome = broadcast(_outcome(function) if _is_first() else None)
-    try:
-        return outcome()
-    except Exception as error:
-        raise on_every_host(error) from error.__cause__
-
-
-def _as(role: str, function: Callable[[], Result]) -> Result:
-    """After an error that only some processes met, the role stays, as the sign that they are out of step."""
-    global _role
-    before, _role = _role, role
-    try:
-        result = function()
-    except Exception as error:
-        _role = before if is_on_every_host(error) else _role
-        raise
-    _role = before
-    return result
-
-
-def shared(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a function that works on every device, so that every host must take part."""
-
-    @functools.wraps(function)
-    def together(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if _role != "leading":
-            return function(*args, **kwargs)
-        from corejax.messages import broadcast
-
-        broadcast(("call", functools.partial(together, *args, **kwargs)))
-        return _as("sharing", functools.partial(function, *args, **kwargs))
-
-    return together
-
-
-def _lead(function: Callable[[], Any]) -> Callable[[], Any]:
-    from corejax.messages import broadcast
-
-    outcome = _outcome(lambda: _as("leading", function))
-    if _role == "sharing":
-        outcome()  # raises: the others are not listening
-    return broadcast(("end", outcome))[1]
-
-
-def _follow() -> Callable[[], Any]:
-    from corejax.messages import broadcast
-
-    while True:
+    _prepare_job()
+    _broadcast(None)  # no other process is still reading what the function may change
+    outcome: dict[str, Any] = {}
+    if is_first():
+        _is_alone = True
         try:
-            kind, work = broadcast(None)
-            if kind == "end":
-                return work
-            with contextlib.redirect_stderr(io.StringIO()):  # one progress bar is enough
-                _as("sharing", work)
-        except Exception as error:
-            if not is_on_every_host(error):  # or else the first process will end the command with it
-                raise
-
-
-def _exit_at_once() -> None:
-    """JAX would wait at exit for the others, who are waiting for this process in a collective."""
-    sys.stdout.flush()
-    os._exit(1)
-
-
-def command(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a public function. Every process calls it, and every process gets the first one's result or error."""
-
-    @functools.wraps(function)
-    def led(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        global _role
-        if _role != "outside" or not _several():
-            return function(*args, **kwargs)
-        try:
-            _meet()
-            outcome = _lead(functools.partial(function, *args, **kwargs)) if _is_first() else _follow()
-        except BaseException:
-            atexit.register(_exit_at_once)
-            raise
+            outcome = {"result": function()}
+        except (CorejaxError, OSError) as error:
+            outcome = {"error": str(error)}
         finally:
-            _role = "outside"
-        return outcome()
+            _is_alone = False
+    outcome = _broadcast(outcome)
+    if "error" in outcome:
+        raise CorejaxError(outcome["error"])
+    return outcome["result"]
 
-    return led
+
+def check_same(read: Callable[[], Any], what: object) -> None:
+    """Refuse to go on unless `read()` gives every process the JSON that it gives the first."""
+    if not are_several():
+        return
+    from jax.experimental.multihost_utils import process_allgather
+
+    expected = on_first(read)
+    try:
+        differs = read() != expected
+    except (CorejaxError, OSError):
+        differs = True
+    if (faulty := process_allgather(differs)).any():
+        raise CorejaxError(
+            f"process {faulty.argmax()} does not see the same {what} as the first;"
+            " put it on a disk that all hosts see at one path"
+        )

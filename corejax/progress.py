@@ -9,12 +9,15 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from corejax import hosts
+
 _LINE_EVERY_S = 15  # when standard error is a file
 
 
 def say(message: str) -> None:
-    """Tell the user something."""
-    print(message, file=sys.stderr, flush=True)
+    """Tell the user something. Of several processes, only the first speaks."""
+    if hosts.is_first():
+        print(message, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
@@ -25,7 +28,8 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> Iterator[Calla
     started = last_line = time.monotonic()
     first: tuple[float, int] | None = None  # the rate leaves out the first unit of work, which may compile
 
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    is_shown = console.is_terminal and hosts.is_first()
+    with Progress(*columns, console=console, transient=True, disable=not is_shown) as bar:
         task = bar.add_task("starting", total=total, completed=done)
 
         def advance(count: int, note: str = "") -> None:

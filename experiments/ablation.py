@@ -18,11 +18,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from corejax.classifier.evidence import Evidence
-from corejax.classifier.metrics import group_f1, score
-from corejax.classifier.model import fit_model
-from corejax.data.generated import LINEAR
-from corejax.data.labels import Labels
+from corejax.classifier import PatchFeatures, fit_model, score
+from corejax.core import LINEAR, group_f1
+from corejax.data import Labels
 from corejax.settings import ClassifySettings
 from experiments import core_study, variants
 from experiments.core_study import Study
@@ -67,8 +65,8 @@ ROWS = {
 }
 
 
-def _features(study: Study, row: Row) -> tuple[Evidence, float]:
-    """The evidence, and the seconds that training and embedding took when they were first done."""
+def _features(study: Study, row: Row) -> tuple[PatchFeatures, float]:
+    """The features, and the seconds that training and embedding took when they were first done."""
     options, timed = dict(row.pretrain), []
     if options.get("recipe") == "paper":
         options["steps"] = variants.default_steps(study)
@@ -85,31 +83,33 @@ def _features(study: Study, row: Row) -> tuple[Evidence, float]:
                 lambda _, s=seconds: s,
             )
         )
-    evidence = study.evidence_of(embeddings)
-    return dataclasses.replace(evidence, reach_m=row.reach_m or evidence.reach_m), sum(timed)
+    features = study.features_of(embeddings)
+    return dataclasses.replace(features, reach_m=row.reach_m or features.reach_m), sum(timed)
 
 
-def _predict(study: Study, row: Row, evidence: Evidence, known: Labels, clear: np.ndarray) -> np.ndarray:
-    settings = ClassifySettings.build(**row.classify)
-    model = fit_model(evidence, known, study.blocks, settings)
+def _predict(study: Study, row: Row, features: PatchFeatures, known: Labels, clear: np.ndarray) -> np.ndarray:
+    settings = ClassifySettings(**row.classify)
+    model = fit_model(features, known, study.blocks, settings)
     if row.self_training:
         model = fit_model(
-            evidence, variants.with_pseudo_labels(known, clear, *model.predict(evidence)), study.blocks, settings
+            features, variants.with_pseudo_labels(known, clear, *model.predict(features)), study.blocks, settings
         )
-    return model.predict(evidence)[0]
+    return model.predict(features)[0]
 
 
 def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
-    args, sites_m, results = study.args, study.store.layout.sites_m, []
-    evidence, seconds = (None, 0.0) if name == DEPTH_ALONE else _features(study, ROWS[name])
+    args, block_coordinates_m, results = study.args, study.store.layout.block_coordinates_m, []
+    features, seconds = (None, 0.0) if name == DEPTH_ALONE else _features(study, ROWS[name])
     for draw in range(args.first_draw, args.first_draw + args.draws):
         clear, scored = study.split(draw)
         for per_class in args.per_class:
             known, started = study.some_labels(clear, per_class, draw), time.perf_counter()
-            if evidence:
-                predicted = _predict(study, ROWS[name], evidence, known, clear)[scored.patch_ids]
+            if features:
+                predicted = _predict(study, ROWS[name], features, known, clear)[scored.patch_ids]
             else:
-                predicted = known.class_ids[KDTree(sites_m[known.patch_ids]).query(sites_m[scored.patch_ids])[1]]
+                predicted = known.class_ids[
+                    KDTree(block_coordinates_m[known.patch_ids]).query(block_coordinates_m[scored.patch_ids])[1]
+                ]
             result = {
                 "row": name,
                 "draw": draw,

@@ -18,16 +18,19 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from corejax import CorejaxError
-from corejax.data.generated import LOG_GROUPS
-from corejax.data.labels import class_key
-from corejax.data.layout import CoreLayout
-from corejax.data.tables import read_table
-from corejax.downhole import groups as grouping
-from corejax.downhole.profiles import class_profiles
-from corejax.reporting.colours import class_colours
-from corejax.reporting.figures import group_figure, style
-from corejax.reporting.pictures import mosaic
-from corejax.workflows.logs import GroupLog
+from corejax.core import (
+    LOG_GROUPS,
+    GroupLog,
+    class_profiles,
+    correlations,
+    expert_profile,
+    group_profile,
+    read_expert,
+    resolve_groups,
+)
+from corejax.data import CoreLayout, class_key
+from corejax.io import read_table
+from corejax.plots import class_colours, group_figure, mosaic, style
 from experiments import core_study
 from experiments.core_study import FOLDS, Study
 from experiments.results import mean_and_sd, remembered, save_figure, write_markdown
@@ -96,17 +99,17 @@ def experiment(study: Study) -> None:
     args, layout, classes = study.args, study.store.layout, study.labels.classes
     if not isinstance(layout, CoreLayout):
         raise CorejaxError(f"{args.sections} lists located images, which have no downhole log; give core sections")
-    groups = grouping.resolve_groups(args.groups or (LOG_GROUPS if study.generated else {}), classes, True)
+    groups = resolve_groups(study.groups or (LOG_GROUPS if study.generated else {}), classes, True)
     table = read_table(args.expert or (study.generated.expert if study.generated else args.labels))
     if table.has("label"):
         ignored = table.cells[table.place("label")].map(class_key).isin(map(class_key, args.ignore))
         table = dataclasses.replace(table, cells=table.cells[~ignored])
-    expert, rows = grouping.read_expert(table, groups, layout.sections, None), []
+    expert, rows = read_expert(table, groups, layout.sections, None), []
     for draw in reversed(range(args.draws)):
         class_ids = _held_out_classes(study, draw)
-        ours = [grouping.group_profile(profile, groups) for profile in class_profiles(layout, class_ids, classes, 10)]
-        experts = [grouping.expert_profile(profile, *expert) for profile in ours]
-        rows = [{"draw": draw, **row} for row in grouping.correlations(ours, experts)] + rows
+        ours = [group_profile(profile, groups) for profile in class_profiles(layout, class_ids, classes, 10)]
+        experts = [expert_profile(profile, expert) for profile in ours]
+        rows = [{"draw": draw, **row} for row in correlations(ours, experts)] + rows
     results = pd.DataFrame(rows).astype({"r": float, "p": float})
     results.to_csv(study.out / "alteration_log.csv", index=False, float_format="%.4g")
     cells = results.groupby(results.group + ", " + results.window_m.map("{:g} m".format), sort=False)

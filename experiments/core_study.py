@@ -10,19 +10,12 @@ from typing import Any
 import numpy as np
 
 import corejax
-from corejax import cli, hardware
-from corejax.classifier.evidence import Evidence
-from corejax.classifier.metrics import score
-from corejax.classifier.model import fit_model
-from corejax.data.files import file_fingerprint
-from corejax.data.generated import GABBROS, LINEAR, NOISE
-from corejax.data.labels import Labels, class_key, match_labels
-from corejax.data.splits import Blocks, assign_folds
+from corejax.classifier import PatchFeatures, fit_model, score
+from corejax.core import GABBROS, LINEAR, NOISE, match_labels, read_labels
+from corejax.data import Blocks, Labels, assign_folds, class_key
+from corejax.io import file_fingerprint, read_table
 from corejax.settings import ClassifySettings, FinetuneSettings, IngestSettings, PretrainSettings
-from corejax.training.supervised import classes_of, train_on_classes
-from corejax.workflows.classifying import load_labels
-from corejax.workflows.finetuning import starting_point
-from corejax.workflows.folder import Run
+from corejax.training import Trained, classes_of, resnet_classifier, train_on_classes, with_class_head
 from experiments.results import remembered
 
 METHODS: dict[str, dict[str, Any]] = {
@@ -62,8 +55,10 @@ def parser(description: str | None, of_the_paper: bool = True) -> argparse.Argum
         options.add_argument("--steps", type=int, default=500, help="steps for each network, without --paper")
         options.add_argument("--input-px", type=int, default=32, help="without --paper")
         options.add_argument("--encoders", type=int, default=1, help="seeds of pretraining, which draws take in turn")
-        options.add_argument("--group", **cli.ARGUMENTS["--group"], default={})
-    cli.add_settings(options, [IngestSettings])
+        options.add_argument("--group", action="append", default=[], metavar="NAME=CLASS,CLASS", help="may be repeated")
+    options.add_argument("--patch-mm", type=float, help="as for `corejax ingest`")
+    options.add_argument("--patch-px", type=int, help="likewise")
+    options.add_argument("--guide-colour", help="likewise")
     return options
 
 
@@ -75,7 +70,9 @@ class Study:
             raise corejax.CorejaxError("give both --sections and --labels, or neither for the generated hole")
         if min(vars(args).get(name, 1) for name in ("draws", "encoders", "steps")) < 1:
             raise corejax.CorejaxError("--draws, --encoders and --steps must be 1 or more")
-        hardware.prepare()
+        self.groups: dict[str, list[str]] = {}
+        for name, _, classes in (text.partition("=") for text in vars(args).get("group", [])):
+            self.groups.setdefault(name.strip(), []).append(classes)
         self.args, self.out, self.folder = args, args.out, args.out / "run"
         self.generated = None if args.sections else corejax.generate_hole(args.out / "generated", args.length_m)
         sections, labels = (
@@ -84,7 +81,7 @@ class Study:
         self.store = corejax.ingest(
             sections, self.folder, **{name: getattr(args, name, None) for name in IngestSettings.names()}
         )
-        rows = load_labels(labels, self.store.layout)[0]
+        rows = read_labels(read_table(labels), self.store.layout)
         rows = rows[~rows.label.map(class_key).isin(map(class_key, args.ignore))]
         if "top_m" in rows:
             rows = rows.assign(top_m=rows.top_m + args.margin_m, bottom_m=rows.bottom_m - args.margin_m).query(
@@ -113,17 +110,21 @@ class Study:
 
     def _training(self, method: str, draw: int) -> FinetuneSettings:
         short = {"steps": self.args.steps, "input_px": self.args.input_px, "batch_size": 32}
-        return FinetuneSettings.build(
+        return FinetuneSettings(
             supervised=method == SUPERVISED, seed=draw, **{"recipe": "paper"} if self.args.paper else short
         )
 
-    def _encoder(self, method: str, seed: int) -> tuple[dict[str, Any], Evidence]:
+    def _encoder(self, method: str, seed: int) -> tuple[Trained | None, PatchFeatures]:
+        """The network, if it is a ResNet that can be fine-tuned, and its features."""
         corejax.pretrain(self.folder, **self._pretraining(method, seed))
-        return Run(self.folder).require("pretrain"), self.evidence_of(corejax.embeddings(self.folder))
+        is_resnet = METHODS[method]["method"] in ("simclr", "geoclr")
+        return corejax.load_encoder(self.folder) if is_resnet else None, self.features_of(
+            corejax.embeddings(self.folder)
+        )
 
-    def evidence_of(self, embeddings: np.ndarray) -> Evidence:
+    def features_of(self, embeddings: np.ndarray) -> PatchFeatures:
         """What the classifier reads of these embeddings."""
-        return Evidence.of_embeddings(embeddings, self.store.layout)
+        return PatchFeatures.of_embeddings(embeddings, self.store.layout)
 
     def split(self, draw: int) -> tuple[np.ndarray, Labels]:
         """Hold out every other block, at a random offset: a mask of the patches clear of them, and their labels."""
@@ -158,23 +159,24 @@ class Study:
         clear = self.blocks.clear_of(self.blocks.ids[held_out], np.arange(len(self.store)))
         known = self.some_labels(clear, per_class, draw)
         if method == SUPERVISED:
-            record, targets = {"settings": {"arch": "resnet18"}}, (known.patch_ids, known.class_ids)
+            encoder, targets = None, (known.patch_ids, known.class_ids)
         else:
-            record, evidence = self.encoder(method, draw % self.args.encoders)
-            svm = fit_model(evidence, known, self.blocks, ClassifySettings.build(recipe="paper"))
+            encoder, features = self.encoder(method, draw % self.args.encoders)
+            svm = fit_model(features, known, self.blocks, ClassifySettings(recipe="paper"))
             if not finetune:
-                return svm.predict(evidence, wanted)[0]
-            targets = np.flatnonzero(clear), svm.predict(evidence, np.flatnonzero(clear))[0]
+                return svm.predict(features, wanted)[0]
+            targets = np.flatnonzero(clear), svm.predict(features, np.flatnonzero(clear))[0]
         settings = self._training(method, draw)
-        start = starting_point(Run(self.folder), record, len(known.classes), settings)
-        trained = train_on_classes(*start, self.store.patches, *targets, settings, folder)
+        if encoder:
+            start = with_class_head(encoder, len(known.classes), settings)
+        else:
+            start = resnet_classifier("imagenet", self.store.patch_px, len(known.classes), settings)
+        trained = train_on_classes(start, self.store.patches, *targets, settings, folder=folder)
         return classes_of(trained, self.store.patches, wanted)
 
     def result_key(self, method: str, per_class: int, draw: int, finetune: bool) -> list[Any]:
         """Everything that a result depends on."""
-        pretraining = method in METHODS and dataclasses.asdict(
-            PretrainSettings.build(**self._pretraining(method, draw))
-        )
+        pretraining = method in METHODS and dataclasses.asdict(PretrainSettings(**self._pretraining(method, draw)))
         training = (finetune or method == SUPERVISED) and dataclasses.asdict(self._training(method, draw))
         return [self.key, method, per_class, draw, pretraining, training]
 
@@ -193,5 +195,5 @@ class Study:
 def main(experiment: Callable[[Study], None], options: argparse.ArgumentParser) -> None:
     """Run an experiment from the command line."""
     args = options.parse_args()
-    with cli.plain_errors():
+    with corejax.plain_errors():
         experiment(Study(args))

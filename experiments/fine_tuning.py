@@ -9,10 +9,8 @@ import itertools
 import pandas as pd
 from matplotlib.figure import Figure
 
-from corejax.classifier.metrics import group_f1
-from corejax.downhole.groups import resolve_groups
-from corejax.reporting.colours import class_colours
-from corejax.reporting.figures import style
+from corejax.core import group_f1, resolve_groups
+from corejax.plots import class_colours, style
 from experiments import core_study
 from experiments.core_study import PAPER_METHODS, SCORE_GROUPS, SUPERVISED, Study
 from experiments.results import mean_and_sd, save_figure, write_markdown
@@ -40,7 +38,7 @@ def _figure(final: pd.DataFrame, groups: list[str]) -> Figure:
 
 def experiment(study: Study) -> None:
     """Write fine_tuning.csv, .md and .png."""
-    groups = resolve_groups(study.args.groups or (SCORE_GROUPS if study.generated else {}), study.labels.classes, False)
+    groups = resolve_groups(study.groups or (SCORE_GROUPS if study.generated else {}), study.labels.classes, False)
     rows = []
     for method, per_class, draw in itertools.product(
         [*PAPER_METHODS, SUPERVISED], study.args.per_class, range(study.args.draws)

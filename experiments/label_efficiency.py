@@ -8,7 +8,7 @@ import argparse
 import pandas as pd
 from matplotlib.figure import Figure
 
-from corejax.reporting.figures import style
+from corejax.plots import style
 from experiments import core_study
 from experiments.core_study import METHODS, SUPERVISED, Study
 from experiments.results import mean_and_sd, plot_over_draws, save_figure, write_markdown

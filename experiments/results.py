@@ -1,5 +1,6 @@
 """Keeping an experiment's results, so that it resumes, and writing its tables and figures."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from corejax.data.files import fingerprint, read_json, write_json, write_text
-from corejax.training.loop import discard
+from corejax.io import fingerprint, read_json, write_json, write_text
 
 
 def remembered(folder: Path, key: Any, compute: Callable[[Path], Any]) -> Any:
@@ -17,7 +17,7 @@ def remembered(folder: Path, key: Any, compute: Callable[[Path], Any]) -> Any:
     path = folder / "results" / f"{fingerprint(key)}.json"
     if not path.exists():
         write_json(path, {"key": key, "result": compute(path.with_suffix(""))})
-        discard(path.with_suffix(""))
+        shutil.rmtree(path.with_suffix(""), ignore_errors=True)
     return read_json(path)["result"]
 
 

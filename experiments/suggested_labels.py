@@ -13,11 +13,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from corejax.classifier.evidence import Evidence
-from corejax.classifier.metrics import macro_f1
-from corejax.classifier.suggestions import suggest_patches
-from corejax.labelling.learner import quick_model
-from corejax.reporting.figures import style
+from corejax.classifier import PatchFeatures, macro_f1, quick_model, suggest_patches
+from corejax.plots import style
 from experiments import core_study, variants
 from experiments.core_study import Study
 from experiments.results import mean_and_sd, plot_over_draws, remembered, save_figure, write_markdown
@@ -26,20 +23,20 @@ _ROUND = 15  # labels between two fits
 _REPORTED = [30, 60, 105, 150, 210, 300]
 
 
-def curve(study: Study, evidence: Evidence, suggested: bool, draw: int, _: Path | None = None) -> list[float]:
+def curve(study: Study, features: PatchFeatures, suggested: bool, draw: int, _: Path | None = None) -> list[float]:
     """Macro F1 at each of the reported numbers of labels."""
     clear, scored = study.split(draw)
     offered = study.labels.patch_ids[clear[study.labels.patch_ids]]
     at_random, labelled, model, scores = np.random.default_rng(draw).permutation(offered), np.empty(0, int), None, []
     for count in range(_ROUND, _REPORTED[-1] + 1, _ROUND) if suggested else _REPORTED:
         labelled = (
-            np.append(labelled, suggest_patches(evidence, labelled, model, _ROUND, draw, offered))
+            np.append(labelled, suggest_patches(features, labelled, model, _ROUND, draw, offered))
             if suggested
             else at_random[:count]
         )
-        model = quick_model(evidence, study.labels.subset(np.isin(study.labels.patch_ids, labelled)), study.blocks)
+        model = quick_model(features, study.labels.subset(np.isin(study.labels.patch_ids, labelled)), study.blocks)
         if count in _REPORTED:
-            scores.append(macro_f1(scored.class_ids, model.predict(evidence, scored.patch_ids)[0]) if model else 0.0)
+            scores.append(macro_f1(scored.class_ids, model.predict(features, scored.patch_ids)[0]) if model else 0.0)
     return scores
 
 
@@ -56,12 +53,12 @@ def _figure(f1: pd.DataFrame) -> Figure:
 
 def experiment(study: Study) -> None:
     """Write suggested_labels.csv, .md and .png."""
-    evidence, draws = study.evidence_of(variants.embeddings(study, {})), range(study.args.draws)
+    features, draws = study.features_of(variants.embeddings(study, {})), range(study.args.draws)
 
     def scores(suggested: bool) -> np.ndarray:
         curves = [
             remembered(
-                study.out, [study.key, "curve", suggested, d], functools.partial(curve, study, evidence, suggested, d)
+                study.out, [study.key, "curve", suggested, d], functools.partial(curve, study, features, suggested, d)
             )
             for d in draws
         ]

@@ -16,16 +16,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import corejax
-from corejax import cli
-from corejax.data.files import distinct, read_json, safe_file_names
-from corejax.reporting.colours import class_colours
-from corejax.reporting.figures import style
-from corejax.reporting.petro import first_filters
-from corejax.reporting.pictures import filter_grid
+from corejax.io import distinct, read_json, safe_file_names
+from corejax.models import first_filters
+from corejax.plots import class_colours, filter_grid, style
 from corejax.settings import OPTIMISERS, RESNETS, PetroSettings
-from corejax.training.trained import Trained
-from corejax.workflows.folder import Run
-from corejax.workflows.starts import starting_variables
+from corejax.training import initial_variables
 from experiments.results import save_figure, write_markdown
 
 _PRIMARY = {"init": "random", "five_crop": False, "colour_balance": False, "optimiser": "adam", "learning_rate": 1e-3}
@@ -33,18 +28,14 @@ _PRIMARY = {"init": "random", "five_crop": False, "colour_balance": False, "opti
 
 def _options(args: argparse.Namespace, arch: str, batch: int) -> dict[str, Any]:
     """The paper's recipe with `batch` photographs in an update. The short form sees each one whole, and small."""
-    size = min(batch, PetroSettings.build(recipe="paper", arch=arch).batch_size) if args.paper else batch
+    size = min(batch, PetroSettings(recipe="paper", arch=arch).batch_size) if args.paper else batch
     options = {"recipe": "paper", "arch": arch, "batch_size": size, "accumulate": batch // size, "epochs": args.epochs}
     return options | ({} if args.paper else {"input_px": args.input_px, "five_crop": args.five_crop})
 
 
-def _model(folder: Path) -> Path:
-    return folder / Run(folder, "petro").require("petro train")["folder"] / "weights"
-
-
 def _train(images: str, folder: Path, options: dict[str, Any]) -> dict[str, Any]:
     metrics = corejax.petro.train(images, folder, **options)
-    history = read_json(_model(folder) / "notes.json")["history"]
+    history = corejax.load_encoder(folder).history
     best = history[metrics["split"]["best_epoch"] - 1]
     accuracies = {"train": best["accuracy"], "validation": best["validation_accuracy"], "test": metrics["accuracy"]}
     return {
@@ -65,7 +56,7 @@ def _sweep(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
         [],
     )
     for arch, (optimiser, rate, batch, _) in itertools.product(args.archs, grid):
-        PetroSettings.build(**_options(args, arch, batch), optimiser=optimiser, learning_rate=rate)
+        PetroSettings(**_options(args, arch, batch), optimiser=optimiser, learning_rate=rate)
     for arch in args.archs:
         starts = {"random": "random", "imagenet": "imagenet"}
         for name, images in zip(names, args.primary, strict=True):
@@ -129,7 +120,7 @@ def _best_runs_figure(best: pd.DataFrame, out: Path) -> Figure:
     """A row for each start and architecture: its curves, its confusion matrix, and its filters before and after."""
     figure, (dark, *_, light) = Figure((13, 2.2 * len(best))), class_colours(7)
     for axes, row in zip(figure.subplots(len(best), 5, squeeze=False), best.itertuples(), strict=True):
-        trained, metrics = Trained.load(_model(out / row.run)), read_json(out / row.run / "metrics.json")
+        trained, metrics = corejax.load_encoder(out / row.run), read_json(out / row.run / "metrics.json")
         history = pd.DataFrame(trained.history).set_index("epoch")
         for axis, name in zip(axes, ["accuracy", "loss"], strict=False):
             axis.plot(history[name], color=dark, label="training")
@@ -150,14 +141,18 @@ def _best_runs_figure(best: pd.DataFrame, out: Path) -> Figure:
         axes[2].set(
             yticks=range(len(matrix)), yticklabels=metrics["classes"], xticks=[], xlabel="Predicted, in the same order"
         )
-        init = row.start if row.start in ("random", "imagenet") else str(out / f"primary-{row.start}-{row.arch}")
+        init = (
+            row.start
+            if row.start in ("random", "imagenet")
+            else corejax.load_encoder(out / f"primary-{row.start}-{row.arch}")
+        )
         for axis, title, variables in zip(
             axes[3:],
             ["Filters before", "Filters after"],
-            [starting_variables(trained.network, init, row.seed), trained.variables],
+            [initial_variables(trained.network, init, row.seed), trained.variables],
             strict=True,
         ):
-            axis.imshow(filter_grid(first_filters(variables)))
+            axis.imshow(filter_grid(first_filters(trained.network, variables)))
             axis.set(title=title, xticks=[], yticks=[])
     figure.axes[0].legend()
     return figure
@@ -204,5 +199,5 @@ def parser() -> argparse.ArgumentParser:
 
 
 if __name__ == "__main__":
-    with cli.plain_errors():
+    with corejax.plain_errors():
         experiment(parser().parse_args())

@@ -9,17 +9,19 @@ import pandas as pd
 
 import corejax
 from corejax.augment import AUGMENTATIONS
-from corejax.data.labels import Labels
-from corejax.data.neighbours import Neighbours
-from corejax.data.pipelines import shuffled_batches
+from corejax.data import Labels, Neighbours, shuffled_batches
 from corejax.losses import nt_xent
 from corejax.settings import PretrainSettings
-from corejax.training import inference, loop
-from corejax.training.objectives import Contrastive, Result
-from corejax.training.pretraining import network_for, optimiser_for
-from corejax.training.schedule import default_most_steps
-from corejax.training.trained import Trained
-from corejax.workflows.starts import starting_variables
+from corejax.training import (
+    Contrastive,
+    Result,
+    Trained,
+    default_most_steps,
+    initial_variables,
+    network_for,
+    optimiser_for,
+    train,
+)
 from experiments.core_study import Study
 
 _POSITIVES = 3
@@ -32,13 +34,18 @@ def default_steps(study: Study) -> int:
 
 def embeddings(study: Study, options: dict[str, Any]) -> np.ndarray:
     """What `corejax pretrain` gives."""
-    corejax.pretrain(study.folder, **options)
+    corejax.pretrain(study.folder, forget=["all"], **options)
     return corejax.embeddings(study.folder)
 
 
+def _encoder(study: Study, options: dict[str, Any]) -> Trained:
+    embeddings(study, options)
+    return corejax.load_encoder(study.folder)
+
+
 def _stages(study: Study, options: dict[str, Any], stages: tuple[int, ...]) -> np.ndarray:
-    trained = Trained.load(corejax.pretrain(study.folder, **options) / "weights")
-    return inference.apply(trained.network.clone(stages=stages), trained.variables, study.store.patches, "embedding")
+    trained = _encoder(study, options)
+    return Trained(trained.network.clone(stages=stages), trained.variables, []).embed(study.store.patches)
 
 
 def last_stage(study: Study, options: dict[str, Any]) -> np.ndarray:
@@ -53,12 +60,9 @@ def every_stage(study: Study, options: dict[str, Any]) -> np.ndarray:
 
 def over_flips(study: Study, options: dict[str, Any]) -> np.ndarray:
     """The mean embedding of a patch's four mirror images."""
-    trained = Trained.load(corejax.pretrain(study.folder, **options) / "weights")
+    trained = _encoder(study, options)
     flipped = (np.flip(study.store.patches, axes) for axes in (1, 2, (1, 2)))
-    return (
-        embeddings(study, options)
-        + sum(inference.apply(trained.network, trained.variables, x, "embedding") for x in flipped)
-    ) / 4
+    return (embeddings(study, options) + sum(trained.embed(x) for x in flipped)) / 4
 
 
 def centred(study: Study, options: dict[str, Any], by: str) -> np.ndarray:
@@ -70,17 +74,15 @@ def centred(study: Study, options: dict[str, Any], by: str) -> np.ndarray:
 @dataclass(frozen=True)
 class _SeveralPositives(Contrastive):
     def __call__(self, variables: Any, batch: dict[str, jax.Array], key: jax.Array) -> Result:
-        _, outputs, batch_stats = self.forward(variables, batch["images"], key)
+        _, outputs, updates = self.forward(variables, batch["images"], key)
         z = outputs.head.reshape(len(batch["images"]), 1 + _POSITIVES, -1)
-        return sum(nt_xent(z[:, 0], z[:, i + 1], self.temperature) for i in range(_POSITIVES)) / _POSITIVES, (
-            batch_stats,
-            {},
-        )
+        losses = [nt_xent(z[:, 0], z[:, i + 1], self.temperature) for i in range(_POSITIVES)]
+        return Result(sum(losses) / _POSITIVES, updates, {})
 
 
 def several_positives(study: Study, options: dict[str, Any]) -> np.ndarray:
     """Each anchor with three neighbours, in as many steps of as many images as the default."""
-    settings, store = PretrainSettings.build(**options), study.store
+    settings, store = PretrainSettings(**options), study.store
     network, near = network_for(settings, store.patch_px), Neighbours.within(store.layout.positions(), settings.radius)
     batches = shuffled_batches(
         len(store),
@@ -92,20 +94,20 @@ def several_positives(study: Study, options: dict[str, Any]) -> np.ndarray:
     objective = _SeveralPositives(network, AUGMENTATIONS[settings.augmentation], settings.temperature)
     optimiser, start = (
         optimiser_for(settings, settings.batch_size, len(batches)),
-        starting_variables(network, settings.init, settings.seed),
+        initial_variables(network, settings.init, settings.seed),
     )
-    variables, _ = loop.train(
-        objective, optimiser, start, store.patches, batches, seed=settings.seed, title="several positives"
+    variables, _ = train(
+        objective, optimiser, start, store.patches, batches, seed=settings.seed, phase="several positives"
     )
-    return inference.apply(network, variables, store.patches, "embedding")
+    return Trained(network, variables, []).embed(store.patches)
 
 
-def with_pseudo_labels(known: Labels, allowed: np.ndarray, class_ids: np.ndarray, leads: np.ndarray) -> Labels:
+def with_pseudo_labels(known: Labels, allowed: np.ndarray, class_ids: np.ndarray, margins: np.ndarray) -> Labels:
     """The labels, and twice as many again from the surer half of each class's predictions."""
     rng, labelled = np.random.default_rng(0), pd.Series(known.class_ids, known.patch_ids)
     for class_id, count in labelled.value_counts().items():
         ids = np.setdiff1d(np.flatnonzero(allowed & (class_ids == class_id)), known.patch_ids)
-        surer = ids[np.argsort(-leads[ids])[: len(ids) // 2]]
+        surer = ids[np.argsort(-margins[ids])[: len(ids) // 2]]
         labelled = pd.concat([labelled, pd.Series(class_id, rng.permutation(surer)[: 2 * count])])
     ids = labelled.sort_index().index.to_numpy()
     return Labels(known.classes, ids, labelled[ids].to_numpy(), ids, {})

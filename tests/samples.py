@@ -12,6 +12,11 @@ from PIL import Image
 import corejax
 
 TINY = {"init": "random", "steps": 6, "batch_size": 8, "input_px": 16}
+ROOT = Path(__file__).parents[1]
+
+
+def flags(options):
+    return [word for name, value in options.items() for word in (f"--{name.replace('_', '-')}", str(value))]
 
 
 def noise(height, width, seed=0):
@@ -51,6 +56,4 @@ def python(*arguments, devices=1, **options):
     """Run Python in the repository, with this many CPU devices."""
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(
-        command, env=environment, cwd=Path(__file__).parents[1], capture_output=True, text=True, **options
-    )
+    return subprocess.run(command, env=environment, capture_output=True, text=True, **{"cwd": ROOT} | options)

@@ -32,7 +32,7 @@ def test_the_papers_experiments_hold_out_blocks_and_write_their_results(tmp_path
 
 def test_the_ablation_and_the_suggestions(tmp_path, monkeypatch):
     real = corejax.pretrain
-    monkeypatch.setattr(corejax, "pretrain", lambda folder: real(folder, **TINY), raising=False)
+    monkeypatch.setattr(corejax, "pretrain", lambda folder, forget: real(folder, **TINY))
     ablation.experiment(study_of(ablation, tmp_path, "--rows", "Default", "No images*", "--per-class", "30"))
     default, depth_alone = pd.read_csv(tmp_path / "ablation.csv").macro_f1
     assert default > depth_alone
@@ -43,7 +43,7 @@ def test_the_ablation_and_the_suggestions(tmp_path, monkeypatch):
 
 
 def test_bad_sweeps_fail_before_training(tmp_path):
-    with pytest.raises(CorejaxError, match="--learning-rate"):
+    with pytest.raises(CorejaxError, match="learning_rate"):
         transfer_learning.experiment(
             transfer_learning.parser().parse_args(["photos", "--out", str(tmp_path), "--learning-rates", "1e-3", "0"])
         )

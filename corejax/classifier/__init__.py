@@ -1,1 +1,6 @@
-"""Embeddings to classes."""
+"""From embeddings and a few labels to classes and confidences; scores; and what to label next."""
+
+import lazy_loader
+
+# __init__.pyi lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,31 +4,31 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
 
-from corejax.classifier.evidence import Evidence
+from corejax.classifier.features import PatchFeatures
 from corejax.classifier.model import Model
 
 _POOL = 8000
 _MOST_COMPARED = 2000  # labelled patches
-_SPREAD = 0.5  # how unlike two patches count as, merely for lying far apart
-_COVERED = 1200  # patches that a round of suggestions is chosen from, and for
-_DOUBT = 0.15  # more made the classifier worse: its hardest patches are not typical of any class
+_SPREAD = 0.5  # the dissimilarity of two equal patches that lie far apart
+_COVERED = 1200  # patches that are both the candidates and what they should represent
+_DOUBT = 0.15  # the weight of doubt. More is worse: its hardest patches are not typical of any class
 
 
-def _unlikeness(evidence: Evidence, ids: np.ndarray, others: np.ndarray) -> np.ndarray:
+def _dissimilarity(features: PatchFeatures, ids: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[ids, others]: squared distance in features, plus some for distance along the hole."""
-    a, b = evidence.take(ids), evidence.take(others)
+    a, b = features.take(ids), features.take(others)
     apart = (a.own**2).sum(1)[:, None] + (b.own**2).sum(1) - 2 * a.own @ b.own.T
-    return np.maximum(apart, 0) + _SPREAD * (1 - np.exp(-cdist(a.places_m, b.places_m) / evidence.reach_m))
+    return np.maximum(apart, 0) + _SPREAD * (1 - np.exp(-cdist(a.places_m, b.places_m) / features.reach_m))
 
 
-def _representatives(evidence: Evidence, pool: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _representatives(features: PatchFeatures, pool: np.ndarray, count: int, seed: int) -> np.ndarray:
     clusters = KMeans(count, n_init=1, max_iter=20, random_state=seed)
-    distances = clusters.fit_transform(evidence.own[pool])
+    distances = clusters.fit_transform(features.own[pool])
     return pool[list(dict.fromkeys(distances.argmin(0)))]
 
 
 def suggest_patches(
-    evidence: Evidence,
+    features: PatchFeatures,
     labelled: np.ndarray,
     model: Model | None,
     count: int,
@@ -38,19 +38,19 @@ def suggest_patches(
     """Up to `count` unlabelled patches, from all or from `among` some.
 
     Without a model, they represent clusters. With one, each is the patch that would bring a label nearest to the
-    most others, in looks and in place, with the doubtful ones counting more. Doubt alone would find freaks.
+    most others, in looks and in place, with the doubtful ones counting more. Doubt alone would pick outliers.
     """
     rng = np.random.default_rng([seed, len(labelled)])
     pool = np.sort(
-        rng.permutation(np.setdiff1d(np.arange(len(evidence.own)) if among is None else among, labelled))[:_POOL]
+        rng.permutation(np.setdiff1d(np.arange(len(features.own)) if among is None else among, labelled))[:_POOL]
     )
     if len(pool) <= count:
         return pool
     if model is None:
-        return _representatives(evidence, pool, count, int(rng.integers(2**31)))
+        return _representatives(features, pool, count, int(rng.integers(2**31)))
     pool = np.sort(rng.permutation(pool)[: max(_COVERED, 2 * count)])
-    nearest = _unlikeness(evidence, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)
-    doubt, apart = np.exp(-_DOUBT * model.predict(evidence, pool)[1]), _unlikeness(evidence, pool, pool)
+    nearest = _dissimilarity(features, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)
+    doubt, apart = np.exp(-_DOUBT * model.predict(features, pool)[1]), _dissimilarity(features, pool, pool)
     chosen: list[int] = []
     for _ in range(count):
         gains = doubt @ np.maximum(nearest[:, None] - apart, 0)
@@ -60,9 +60,9 @@ def suggest_patches(
     return pool[chosen]
 
 
-def similar_patches(evidence: Evidence, patch: int, labelled: np.ndarray, count: int) -> np.ndarray:
+def similar_patches(features: PatchFeatures, patch: int, labelled: np.ndarray, count: int) -> np.ndarray:
     """The unlabelled patches that look most like one, nearest first."""
-    distances = np.einsum("nk,nk->n", evidence.own, evidence.own) - 2 * evidence.own @ evidence.own[patch]
+    distances = np.einsum("nk,nk->n", features.own, features.own) - 2 * features.own @ features.own[patch]
     distances[np.append(labelled, patch).astype(int)] = np.inf
     nearest = np.argsort(distances)[:count]
     return nearest[np.isfinite(distances[nearest])]

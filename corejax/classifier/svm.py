@@ -10,7 +10,7 @@ import sklearn
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from corejax.classifier.evidence import Points
+from corejax.classifier.features import Points
 
 _TILE = 2**20  # kernel values at a time: they stay in cache
 
@@ -51,17 +51,17 @@ class Kernel(NamedTuple):
         return matrix
 
 
-class Machines(NamedTuple):
-    """One binary machine for each pair of classes, as in libsvm."""
+class OneVsOne(NamedTuple):
+    """One binary SVM for each pair of classes, as in libsvm."""
 
     class_ids: np.ndarray  # [K]: the classes that they have seen
     weights: np.ndarray  # [support vectors, pairs]: positive for the pair's first class
     intercepts: np.ndarray  # [pairs]
 
     @classmethod
-    def fit(cls, kernel: np.ndarray, class_ids: np.ndarray, c: float) -> tuple["Machines", np.ndarray]:
+    def fit(cls, kernel: np.ndarray, class_ids: np.ndarray, c: float) -> tuple["OneVsOne", np.ndarray]:
         """Fit to a kernel matrix [M, M] of at least two classes. Also returns which points are support vectors."""
-        warnings.filterwarnings("ignore", "The number of unique classes is greater")  # few labels are the point
+        warnings.filterwarnings("ignore", "The number of unique classes is greater")  # expected, with few labels
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
             fitted = SVC(C=c, kernel="precomputed").fit(kernel, class_ids)
         count, duals = len(fitted.classes_), fitted.dual_coef_
@@ -74,37 +74,38 @@ class Machines(NamedTuple):
             fitted.classes_, sign * np.array(weights, np.float32).T, sign * fitted.intercept_.astype(np.float32)
         ), fitted.support_
 
-    def duels(self, kernel: np.ndarray) -> np.ndarray:
-        """For kernel values [N, support vectors]: [K, K, N], each class's margin over each other; inf over itself."""
-        decisions, count = (kernel @ self.weights + self.intercepts).T, len(self.class_ids)
-        duels, (first, second) = np.full((count, count, len(kernel)), np.inf, np.float32), np.triu_indices(count, 1)
-        duels[first, second], duels[second, first] = decisions, -decisions
-        return duels
+    def decisions(self, kernel: np.ndarray) -> np.ndarray:
+        """Kernel values [N, support vectors] -> [K, K, N]: class i's decision value against class j; inf if i = j."""
+        by_pair, count = (kernel @ self.weights + self.intercepts).T, len(self.class_ids)
+        first, second = np.triu_indices(count, 1)
+        decisions = np.full((count, count, len(kernel)), np.inf, np.float32)
+        decisions[first, second], decisions[second, first] = by_pair, -by_pair
+        return decisions
 
 
 class Svm(NamedTuple):
-    """Machines with their kernel and support vectors."""
+    """The binary SVMs, with their kernel and support vectors."""
 
     kernel: Kernel
     support: Points
-    machines: Machines
+    one_vs_one: OneVsOne
 
     @classmethod
     def fit(cls, points: Points, class_ids: np.ndarray, kernel: Kernel, c: float) -> "Svm":
         """Fit to points of at least two classes."""
-        machines, support = Machines.fit(kernel.matrix(points, points), class_ids, c)
-        return cls(kernel, points.take(support), machines)
+        one_vs_one, support = OneVsOne.fit(kernel.matrix(points, points), class_ids, c)
+        return cls(kernel, points.take(support), one_vs_one)
 
     def scores(self, points: Points, by_votes: bool = False) -> np.ndarray:
-        """[N, K]: each class's narrowest margin over a rival, so the only positive one beats all the others.
+        """[N, K]: each class's lowest one-vs-one decision value. It is positive only if the class beats all the others.
 
         Where no class beats all, libsvm counts wins instead. With `by_votes`, its winner's score is the largest.
         """
         results = []
         for tile in self.kernel.tiles(points, self.support):
-            duels = self.machines.duels(tile)
-            scores = duels.min(1).T
+            decisions = self.one_vs_one.decisions(tile)
+            scores = decisions.min(1).T
             if by_votes and (undecided := np.flatnonzero(scores.max(1) <= 0)).size:
-                scores[undecided, (duels[..., undecided] > 0).sum(1).argmax(0)] = 1e-6
+                scores[undecided, (decisions[..., undecided] > 0).sum(1).argmax(0)] = 1e-6
             results.append(scores)
         return np.concatenate(results)

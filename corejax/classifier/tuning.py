@@ -1,4 +1,4 @@
-"""Choosing an SVM's settings from the user's own labels, and undoing the bias of how they were picked."""
+"""Choosing an SVM's settings from the user's own labels, and correcting for the classes' true shares."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,19 +7,19 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-from corejax.classifier.evidence import Points
-from corejax.classifier.svm import Kernel, Machines
+from corejax.classifier.features import Points
+from corejax.classifier.svm import Kernel, OneVsOne
 
 Candidate = tuple[Kernel, float]  # and C
 _UNSEEN = -10.0  # the score of a class that a fold has no label of
 _STANDARD_ERRORS = 2  # a candidate must beat the first by this much: with few labels, most gains are luck
-_USUAL_SHARPNESS = 2.5
+_USUAL_INVERSE_TEMPERATURE = 2.5
 _MOST_GROWTH = 2  # weak logits would otherwise hand every patch to the class with the fewest labels
-_ROUNDS = 2  # of expectation-maximisation; run to the end, it starves the classes that are hard to tell apart
+_ROUNDS = 2  # of expectation-maximisation; run to convergence, it empties the classes that are hard to tell apart
 
 
 @dataclass(frozen=True)
-class Trial:
+class CrossValidation:
     """Labelled points, and masks of those to train on and to score in each fold."""
 
     points: Points
@@ -32,9 +32,9 @@ class Trial:
         classes, true = np.unique(self.class_ids, return_inverse=True)
         matrix, scores = candidate[0].matrix(self.points, self.points), np.full((len(true), len(classes)), _UNSEEN)
         for training, scored in self.folds:
-            machines, support = Machines.fit(matrix[training][:, training], true[training], candidate[1])
-            scores[np.ix_(scored, machines.class_ids)] = (
-                machines.duels(matrix[scored][:, training][:, support]).min(1).T
+            one_vs_one, support = OneVsOne.fit(matrix[training][:, training], true[training], candidate[1])
+            scores[np.ix_(scored, one_vs_one.class_ids)] = (
+                one_vs_one.decisions(matrix[scored][:, training][:, support]).min(1).T
             )
         scored = np.any([scored for _, scored in self.folds], axis=0)
         return scores[scored], true[scored]
@@ -42,7 +42,7 @@ class Trial:
     def choose(self, candidates: Sequence[Candidate]) -> tuple[Candidate, float]:
         """The first candidate unless another is clearly better, and what turns its scores into log odds."""
         if not self.folds:
-            return candidates[0], _USUAL_SHARPNESS
+            return candidates[0], _USUAL_INVERSE_TEMPERATURE
         results = [self.held_out_scores(candidate) for candidate in candidates]
         true = results[0][1]
         weights = 1 / np.bincount(true)[true]
@@ -53,9 +53,9 @@ class Trial:
         )  # a block's errors go together
         best = int(np.argmax(gains.sum(1) - _STANDARD_ERRORS * np.sqrt((gains**2).sum(1))))
 
-        def loss(sharpness: float) -> float:
-            surprise = -log_softmax(sharpness * results[best][0], axis=1)[np.arange(len(true)), true].sum()
-            return surprise + np.log(sharpness / _USUAL_SHARPNESS) ** 2
+        def loss(inverse_temperature: float) -> float:
+            log_loss = -log_softmax(inverse_temperature * results[best][0], axis=1)[np.arange(len(true)), true].sum()
+            return log_loss + np.log(inverse_temperature / _USUAL_INVERSE_TEMPERATURE) ** 2
 
         return candidates[best], float(minimize_scalar(loss, bounds=(0.5, 10), method="bounded").x)
 

@@ -1,1 +1,6 @@
-"""Files to arrays. Nothing here imports JAX."""
+"""The patch store, where patches lie, their neighbours, labels, held-out blocks and Grain pipelines."""
+
+import lazy_loader
+
+# __init__.pyi lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,45 @@ _HOLES_APART_M = 1e6
 _LONGEST_BLOCK_M = 3.0
 
 
+class Layout(Protocol):
+    """Where each of N patches lies."""
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each patch, with the columns that locate it in `predictions.csv`."""
+
+    @property
+    def holes(self) -> pd.Series | None:
+        """Each patch's hole, if the patches are from holes."""
+
+    @property
+    def places_m(self) -> np.ndarray:
+        """[N, K]: coordinates that are the same in any run that holds the patch."""
+
+    @property
+    def block_coordinates_m(self) -> np.ndarray:
+        """[N, K]: the coordinates along which held-out blocks are cut."""
+
+    @property
+    def spacing_m(self) -> float:
+        """The distance between adjacent patches."""
+
+    def default_block_m(self) -> float:
+        """The size of a held-out block."""
+
+    def positions(self, depth_weight: float = 1.0) -> np.ndarray:
+        """float64 [N, K] in patch widths: neighbours are near each other in plain Euclidean distance."""
+
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each patch's row [N] and that row's position [N, K]. The patches of a row are consecutive."""
+
+    def vertical_pairs(self, ids: np.ndarray, rows: int) -> np.ndarray | None:
+        """[pairs, 2]: those of `ids` that have a patch this many rows below, with it. None if nothing lies below."""
+
+
 @dataclass(frozen=True)
 class CoreLayout:
-    """The patches of core sections."""
+    """The `Layout` of core sections."""
 
     sections: pd.DataFrame  # the store's record of each section
     cells: np.ndarray  # int32 [N, 2]: each patch's row and column in its section
@@ -68,14 +105,32 @@ class CoreLayout:
             self.stretches * _FAR,
         ])  # fmt: skip
 
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """A row runs across the core, so its position is only its depth and its stretch."""
+        starts_row = (np.diff(self.section_ids, prepend=-1) != 0) | (np.diff(self.cells[:, 0], prepend=-1) != 0)
+        return starts_row.cumsum() - 1, self.positions()[:, 2:]
+
+    def vertical_pairs(self, ids: np.ndarray, rows: int) -> np.ndarray:
+        """Within one stretch and one column."""
+        positions = self.positions()
+        below = KDTree(positions, balanced_tree=False).query(
+            positions[ids] + [0, 0, rows, 0], distance_upper_bound=0.6
+        )[1]
+        return np.column_stack([ids, below])[below < len(self.cells)]
+
     @property
-    def sites_m(self) -> np.ndarray:
-        """[N, 2]: the coordinates along which held-out blocks are cut."""
+    def holes(self) -> pd.Series:
+        """Categorical, in the order of the sections."""
+        return self.table.hole
+
+    @property
+    def block_coordinates_m(self) -> np.ndarray:
+        """[N, 2]: the hole, as a far-off coordinate, and the depth."""
         return np.column_stack([self.table.hole.cat.codes.to_numpy() * _HOLES_APART_M, self.table.depth_m])
 
     @property
     def places_m(self) -> np.ndarray:
-        """[N, 2]: like `sites_m`, but the same in any run that holds this hole."""
+        """[N, 2]: likewise, with a coordinate that comes from the hole's name."""
         holes = self.table.hole.cat
         numbers = np.array([zlib.crc32(hole.encode()) for hole in holes.categories], float)
         return np.column_stack([numbers[holes.codes] * _HOLES_APART_M, self.table.depth_m])
@@ -118,9 +173,17 @@ class CoreLayout:
 
 @dataclass(frozen=True)
 class SurveyLayout:
-    """Located images, one patch each."""
+    """The `Layout` of located images, one patch each."""
 
     images: pd.DataFrame  # the store's record of each image
+
+    holes = None
+
+    @classmethod
+    def at(cls, places_m: np.ndarray) -> "SurveyLayout":
+        """The layout of any images at [N, 2] (east, north) or [N, 3] (and down), in metres."""
+        table = pd.DataFrame(np.asarray(places_m, float), columns=["x_m", "y_m", "z_m"][: np.shape(places_m)[1]])
+        return cls(table.reindex(columns=["x_m", "y_m", "z_m"], fill_value=0.0).assign(image=table.index, patches=1))
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -133,27 +196,27 @@ class SurveyLayout:
         return self.table[["x_m", "y_m", "z_m"]].to_numpy(float)
 
     @cached_property
-    def _coordinates_m(self) -> np.ndarray:
+    def block_coordinates_m(self) -> np.ndarray:
+        """[N, 3]: from the survey's corner."""
         return self.places_m - self.places_m.min(0)
 
-    @property
-    def sites_m(self) -> np.ndarray:
-        """[N, 3]: the coordinates along which held-out blocks are cut."""
-        return self._coordinates_m
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each image is a row by itself."""
+        return np.arange(len(self.table)), self.positions()
+
+    def vertical_pairs(self, ids: np.ndarray, rows: int) -> None:
+        """A survey has no beds."""
 
     @cached_property
     def spacing_m(self) -> float:
         """The median distance from an image to the nearest other place: a survey's patch width."""
-        places = np.unique(self._coordinates_m, axis=0)
+        places = np.unique(self.block_coordinates_m, axis=0)
         return float(np.median(KDTree(places).query(places, k=2)[0][:, 1])) if len(places) > 1 else 1.0
 
     def positions(self, depth_weight: float = 1.0) -> np.ndarray:
         """float64 [N, 3] in patch widths. Squared depth differences count `depth_weight` times (eq. 12)."""
-        return self._coordinates_m * [1, 1, np.sqrt(depth_weight)] / self.spacing_m
+        return self.block_coordinates_m * [1, 1, np.sqrt(depth_weight)] / self.spacing_m
 
     def default_block_m(self) -> float:
         """A fifth of the survey's longest side."""
-        return float(self._coordinates_m.max() / 5 * 1.001) or 1.0
-
-
-Layout = CoreLayout | SurveyLayout
+        return float(self.block_coordinates_m.max() / 5 * 1.001) or 1.0

@@ -10,9 +10,9 @@ _MOST = 64  # neighbours kept for a patch, nearest first: memory stays linear ho
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Patch i's neighbours are `ids[starts[i] : starts[i + 1]]`."""
+    """Patch i's neighbours are `ids[offsets[i] : offsets[i + 1]]`."""
 
-    starts: np.ndarray
+    offsets: np.ndarray
     ids: np.ndarray
 
     @classmethod
@@ -29,11 +29,11 @@ class Neighbours:
 
     def of(self, patch: int) -> np.ndarray:
         """The neighbours of one patch."""
-        return self.ids[self.starts[patch] : self.starts[patch + 1]]
+        return self.ids[self.offsets[patch] : self.offsets[patch + 1]]
 
     def draw(self, anchors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A random neighbour of each anchor. One with no neighbour is paired with itself."""
-        starts, counts = self.starts[anchors], self.starts[anchors + 1] - self.starts[anchors]
+        offsets, counts = self.offsets[anchors], self.offsets[anchors + 1] - self.offsets[anchors]
         partners, paired = anchors.copy(), counts > 0
-        partners[paired] = self.ids[starts[paired] + rng.integers(counts[paired])]
+        partners[paired] = self.ids[offsets[paired] + rng.integers(counts[paired])]
         return partners

@@ -1,16 +1,16 @@
 """Grain pipelines. One element names a whole batch, and it depends only on the seed and the step."""
 
 import functools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import grain
+import joblib
 import numpy as np
 
 from corejax.data.neighbours import Neighbours
 
-Batch = dict[str, np.ndarray]
+HostBatch = dict[str, np.ndarray]
 
 
 @functools.lru_cache(maxsize=4)
@@ -19,11 +19,11 @@ def _order(count: int, seed: int, epoch: int) -> np.ndarray:
 
 
 def shuffled_batches(
-    count: int, batch_size: int, steps: int, seed: int, read: Callable[[np.ndarray, np.random.Generator], Batch]
+    count: int, batch_size: int, steps: int, seed: int, read: Callable[[np.ndarray, np.random.Generator], HostBatch]
 ) -> grain.MapDataset:
     """`read(ids, rng)` for each step. Every epoch visits each of `count` items once, in a new order."""
 
-    def batch(step: int) -> Batch:
+    def batch(step: int) -> HostBatch:
         epochs, places = np.divmod(step * batch_size + np.arange(batch_size), count)
         ids = np.concatenate(
             [_order(count, seed, epoch)[places[epochs == epoch]] for epoch in range(epochs[0], epochs[-1] + 1)]
@@ -41,13 +41,14 @@ def pair_batches(
     A partner is a neighbour (GeoCLR, LGA), or without `neighbours` the anchor itself (SimCLR).
     """
 
-    def read(anchors: np.ndarray, rng: np.random.Generator) -> Batch:
+    def read(anchors: np.ndarray, rng: np.random.Generator) -> HostBatch:
         ids = np.column_stack([anchors, neighbours.draw(anchors, rng) if neighbours else anchors])
         return {"ids": ids, "positions": positions[ids].astype(np.float32)}
 
     return shuffled_batches(len(positions), batch_size, steps, seed, read)
 
 
-def prefetched(batches: grain.MapDataset, threads: int = min(os.cpu_count() or 1, 8)) -> Iterator[Any]:
+def prefetched(batches: grain.MapDataset) -> Iterator[Any]:
     """Iterate while a few batches are read ahead."""
+    threads = min(joblib.cpu_count(), 8)
     return iter(batches.to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=2 * threads)))

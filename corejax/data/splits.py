@@ -39,13 +39,13 @@ class Blocks:
     ids: np.ndarray  # [N]: each patch's block
     block_m: float
     buffer_m: float  # nothing this close to a held-out block is trained on
-    borders: np.ndarray  # [pairs, 2]: a site, and another block within its buffer
-    site_ids: np.ndarray  # [N]: patches of one row share a site
+    borders: np.ndarray  # [pairs, 2]: a site, and another block whose buffer it lies in
+    site_ids: np.ndarray  # [N]: patches with the same block coordinates, such as a row of core, share a site
 
     @classmethod
     def cut(cls, layout: Layout, block_m: float | None = None, offset: float = 0.0) -> "Blocks":
         """Blocks of `block_m`, or of the layout's default size, shifted by `offset` blocks."""
-        block_m, sites = block_m or layout.default_block_m(), pd.DataFrame(layout.sites_m)
+        block_m, sites = block_m or layout.default_block_m(), pd.DataFrame(layout.block_coordinates_m)
         corners = np.floor(sites / block_m + offset)
         ids, site_ids = (frame.groupby(list(frame)).ngroup().to_numpy() for frame in (corners, sites))
         context_m = min(_CONTEXT_PATCHES * layout.spacing_m, block_m / 4)

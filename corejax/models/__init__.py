@@ -1,1 +1,6 @@
-"""Flax modules and their weights."""
+"""Encoders, the heads on them, and their weights in and out."""
+
+import lazy_loader
+
+# __init__.pyi lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

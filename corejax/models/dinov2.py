@@ -14,10 +14,10 @@ _WIDTH, _HEADS, _BLOCKS, _TRAINED_GRID = 384, 6, 12, 37
 def _bicubic(size: int) -> np.ndarray:
     """[size, 37]: PyTorch's bicubic resampling, whose kernel differs from JAX's."""
     centres = (np.arange(size) + 0.5) * _TRAINED_GRID / size - 0.5
-    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    d = np.abs(taps - centres[:, None])
+    sources = np.floor(centres)[:, None] + np.arange(-1, 3)
+    d = np.abs(sources - centres[:, None])
     weights = np.where(d <= 1, (1.25 * d - 2.25) * d * d + 1, -0.75 * (((d - 5) * d + 8) * d - 4))
-    return np.einsum("st,stg->sg", weights, taps.clip(0, _TRAINED_GRID - 1)[..., None] == np.arange(_TRAINED_GRID))
+    return np.einsum("st,stg->sg", weights, sources.clip(0, _TRAINED_GRID - 1)[..., None] == np.arange(_TRAINED_GRID))
 
 
 def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
@@ -86,3 +86,15 @@ class DinoV2(nn.Module):
             x = Block(x.shape[1], name=f"layer_{i}")(x.reshape(-1, _WIDTH)).reshape(x.shape)
             stages.append(x[:, 1:].mean(1, dtype=jnp.float32))
         return [*stages, nn.LayerNorm(name="layernorm")(x[:, 0]).astype(jnp.float32)]
+
+
+# What turns the names of our variables into those of Hugging Face's model.
+TORCH_RENAMES = (
+    (r"^(?=cls_token|position_embeddings)", "embeddings."),
+    (r"^(?=projection)", "embeddings.patch_embeddings."),
+    (r"^(?=layer_)", "encoder."),
+    (r"(?=query|key|value)", "attention.attention."),
+    (r"output", "attention.output.dense"),
+    (r"(?=fc\d)", "mlp."),
+    (r"(?<=layer_scale\d)", ".lambda1"),
+)

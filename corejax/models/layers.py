@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 
 from corejax.models.convolution import conv
-from corejax.models.normalisation import affine, batch_norm, gain_and_offset, pooled_batch_norm, widened
+from corejax.models.cpu.broadcasting import widened
+from corejax.models.normalisation import affine, batch_norm, gain_and_offset, pooled_batch_norm
 from corejax.models.pooling import max_pool
 
 

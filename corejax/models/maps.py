@@ -1,23 +1,10 @@
 """Feature maps, laid out as [height, width, batch, channel]. On an accelerator, XLA picks their order in memory."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from corejax import hardware
-
-_CACHED_PIXELS = 200_000
-
-
-def is_rewritten(x: jax.Array) -> bool:
-    """Whether the layers take their CPU forms for this input."""
-    return not hardware.is_accelerated() and x.dtype == jnp.float32
-
-
-def cached_images(px: int) -> int:
-    """How many images of this height a CPU's cache holds the first maps of: a power of two."""
-    return 2 ** int(np.clip(np.log2(_CACHED_PIXELS / px**2), 2, 7))
+FEWEST_CHANNELS = 8  # that fill a vector, or a tensor core's row
 
 
 def shifts(x: jax.Array, kernel_size: int, stride: int, axis: int) -> list[jax.Array]:

@@ -1,4 +1,4 @@
-"""A backbone with the head that its objective needs."""
+"""An encoder with the head that its objective needs."""
 
 import dataclasses
 from typing import Any, NamedTuple
@@ -8,12 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from corejax import hardware
-from corejax.models.autoencoder import AlexNet, Decoder
-from corejax.models.dinov2 import DinoV2
-from corejax.models.resnet import BLOCKS, ResNet
+from corejax.errors import CorejaxError
+from corejax.models.architectures import ARCHITECTURES, Architecture, architecture_of
+from corejax.models.autoencoder import Decoder
 
-Variables = dict[str, Any]  # "params" and "batch_stats"
-_OTHER_BACKBONES = {"alexnet": AlexNet, "dinov2": DinoV2}
+Variables = dict[str, Any]  # Flax's collections: "params", and others such as "batch_stats"
 
 
 class Outputs(NamedTuple):
@@ -26,16 +25,22 @@ class Outputs(NamedTuple):
 class Network(nn.Module):
     """Images [N, px, px, 3], from 0 to 1 -> `Outputs`."""
 
-    arch: str
+    arch: str | nn.Module  # a name in `ARCHITECTURES`, or a module that behaves as `Architecture` describes
     input_px: int
     latent_size: int | None = None
-    head: tuple[int, ...] = ()  # the widths of an MLP; alexnet has its decoder instead
+    head: tuple[int, ...] = ()  # the widths of an MLP
     width_px: int | None = None  # of the input, if it is not square
     stages: tuple[int, ...] = ()  # those that the embedding joins (default: all)
     probe: int = 0  # classes of a linear layer on the embedding, in place of the MLP
+    decoder: bool = False  # whether the head reconstructs the image, in place of the MLP; alexnet's always does
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     dtype: Any = None  # default: the device's
+
+    @property
+    def architecture(self) -> Architecture:
+        """What is known of the encoder."""
+        return architecture_of(self.arch)
 
     @property
     def compute_dtype(self) -> Any:
@@ -45,14 +50,14 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
         dtype, mean, std = self.compute_dtype, jnp.array(self.mean), jnp.array(self.std)
-        backbone = (
-            ResNet(self.arch, name="backbone") if self.arch in BLOCKS else _OTHER_BACKBONES[self.arch](name="backbone")
-        )
-        stages = backbone(((images - mean) / std).astype(dtype), train)
+        stages = self.architecture.module.copy(name="backbone")(((images - mean) / std).astype(dtype), train)
+        stages = [x.astype(jnp.float32) for x in jax.tree.leaves(stages)]
+        if any(x.ndim != 2 for x in stages):
+            raise CorejaxError(f"the encoder gives {[x.shape for x in stages]}; pool its maps to features [N, D]")
         x, embedding = stages[-1], jnp.concatenate([stages[i] for i in self.stages] or stages, axis=1)
         if self.latent_size:
             x = embedding = nn.Dense(self.latent_size, name="latent")(x)
-        if self.arch == "alexnet":
+        if self.decoder or self.architecture.has_decoder:
             return Outputs(embedding, Decoder(self.input_px, name="decoder")(x.astype(dtype), train) * std + mean)
         if self.probe:
             return Outputs(embedding, nn.Dense(self.probe, name="probe", precision="highest")(embedding))
@@ -61,12 +66,17 @@ class Network(nn.Module):
         return Outputs(embedding, x)
 
     def describe(self) -> dict[str, Any]:
-        """The JSON that `from_description` rebuilds this from."""
+        """The JSON that `from_description` rebuilds this from. Of one's own encoder it holds only the class's name."""
         names = {field.name for field in dataclasses.fields(self)} - {"parent", "name", "dtype"}
-        return {name: getattr(self, name) for name in sorted(names)}
+        arch = self.arch if isinstance(self.arch, str) else type(self.arch).__name__
+        return {name: getattr(self, name) for name in sorted(names)} | {"arch": arch}
 
     @classmethod
-    def from_description(cls, description: dict[str, Any]) -> "Network":
-        """The network that `describe` described."""
+    def from_description(cls, description: dict[str, Any], arch: nn.Module | None = None) -> "Network":
+        """The network that `describe` described. One's own encoder must be given again, as `arch`."""
         fields: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in description.items()}
+        if fields["arch"] not in ARCHITECTURES:
+            if type(arch).__name__ != fields["arch"]:
+                raise CorejaxError(f"the encoder is your own {fields['arch']}; in Python, pass it as the keyword arch")
+            fields["arch"] = arch
         return cls(**fields)

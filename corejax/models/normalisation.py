@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.models.maps import is_rewritten
+from corejax.models.cpu import is_rewritten
+from corejax.models.cpu.broadcasting import widened
 from corejax.models.pooling import max_pool
 
 Moments = tuple[jax.Array, jax.Array]  # each channel's mean and variance
@@ -22,18 +23,6 @@ def _moments(x: jax.Array) -> Moments:
     x, count = x.astype(jnp.float32), x.size // x.shape[-1]
     mean, square = _channel_sum(x) / count, _channel_sum(x**2) / count
     return mean, jnp.maximum(square - mean * mean, 0)
-
-
-def widened(x: jax.Array, *values: jax.Array) -> list[jax.Array]:
-    """Values [C] that are about to be broadcast over x.
-
-    XLA does not vectorise a loop that broadcasts over channels and then reshapes. So one whole row of the map is
-    written out first, by a matrix product, which it cannot fuse.
-    """
-    if not is_rewritten(x) or x.ndim < 4 or len(x) <= 2:
-        return list(values)
-    halves = jnp.full((x.shape[1] * x.shape[2], 2), 0.5)
-    return [(halves @ jnp.stack([v, v])).reshape(x.shape[1:]) for v in values]
 
 
 def gain_and_offset(scale: jax.Array, bias: jax.Array, moments: Moments) -> tuple[jax.Array, jax.Array]:
@@ -79,7 +68,7 @@ batch_norm.defvjp(_batch_norm_forward, lambda saved, grads: _gradients(saved, sa
 
 
 def _pool_first_forward(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[Any, Any]:
-    """A maximum commutes with a rising affine map. So pool first, with the falling channels turned over."""
+    """Max-pooling commutes with a positive gain. So pool first, with the channels of negative gain negated."""
     moments, sign = _moments(x), jnp.where(scale < 0, -1, 1).astype(x.dtype)
     turned, unpool = jax.vjp(max_pool, x * sign)
     pooled = turned * sign

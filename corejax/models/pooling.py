@@ -12,7 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from corejax.models.maps import is_rewritten, pad_axis, shifts
+from corejax.models.cpu import is_rewritten
+from corejax.models.cpu.pooling import max_pool_by_axis, mean_by_product
+from corejax.models.maps import pad_axis, shifts
 
 
 def plain_max_pool(x: jax.Array) -> jax.Array:
@@ -20,30 +22,9 @@ def plain_max_pool(x: jax.Array) -> jax.Array:
     return lax.reduce_window(x, -np.inf, lax.max, (3, 3, 1, 1), (2, 2, 1, 1), [(1, 1)] * 2 + [(0, 0)] * 2)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
-def _pool_axis(x: jax.Array, axis: int, size: int) -> jax.Array:
-    return _pool_axis_forward(x, axis, size)[0]
-
-
-def _pool_axis_forward(x: jax.Array, axis: int, size: int) -> tuple[jax.Array, jax.Array]:
-    before, middle, after = shifts(pad_axis(x, 1, 1, -np.inf, axis), 3, 2, axis)
-    best = jnp.maximum(jnp.maximum(before, middle), after)
-    return best, jnp.where(before == best, 0, jnp.where(middle == best, 1, 2)).astype(jnp.int8)
-
-
-def _pool_axis_backward(axis: int, size: int, winner: jax.Array, grad: jax.Array) -> tuple[jax.Array]:
-    """Even pixels lie in one window and odd pixels in two, so nothing needs to be scattered."""
-    before, middle, after = (jnp.where(winner == place, grad, 0) for place in range(3))
-    pairs = jnp.stack([middle, after + pad_axis(before, -1, 1, 0.0, axis)], axis + 1)
-    return (lax.slice_in_dim(lax.collapse(pairs, axis, axis + 2), 0, size, axis=axis),)
-
-
-_pool_axis.defvjp(_pool_axis_forward, _pool_axis_backward)
-
-
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1,))
 def _pool_at_once(x: jax.Array, size: tuple[int, ...]) -> jax.Array:
-    """Both axes in one pass over the map, where `_pool_axis` takes two passes that stay in a CPU's cache."""
+    """Both axes in one pass over the map, where a CPU takes two passes that stay in its cache."""
     return plain_max_pool(x)
 
 
@@ -76,12 +57,9 @@ _pool_at_once.defvjp(_pool_at_once_forward, _pool_at_once_backward)
 
 def max_pool(x: jax.Array) -> jax.Array:
     """The maximum of 3 x 3 windows, with stride 2 and padding 1."""
-    return _pool_axis(_pool_axis(x, 0, x.shape[0]), 1, x.shape[1]) if is_rewritten(x) else _pool_at_once(x, x.shape[:2])
+    return max_pool_by_axis(x) if is_rewritten(x) else _pool_at_once(x, x.shape[:2])
 
 
 def mean_pool(x: jax.Array) -> jax.Array:
     """[H, W, N, C] -> the mean over space, float32 [N, C]."""
-    if not is_rewritten(x):
-        return x.mean((0, 1), dtype=jnp.float32)
-    pixels = x.shape[0] * x.shape[1]  # as a product of two rows, or XLA fuses it with the last block, and crawls
-    return (jnp.full((2, pixels), 1 / pixels) @ x.reshape(pixels, -1))[0].reshape(x.shape[2:])
+    return mean_by_product(x) if is_rewritten(x) else x.mean((0, 1), dtype=jnp.float32)

@@ -3,12 +3,11 @@
 import flax.linen as nn
 import jax
 
+from corejax.models.cpu.cache import in_cached_chunks
 from corejax.models.layers import BatchNorm, Conv, output_relu
-from corejax.models.maps import cached_images, is_rewritten
 from corejax.models.pooling import mean_pool
 
-BLOCKS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}
-_LARGE_STAGES = 2  # their maps outweigh their kernels
+_LARGE_STAGES = 2  # the first stages, whose maps take more memory than their kernels
 
 
 class Block(nn.Module):
@@ -36,15 +35,16 @@ class Block(nn.Module):
 class ResNet(nn.Module):
     """Normalised images [N, H, W, 3] -> the mean over space of the stem and of each stage, each [N, C] float32."""
 
-    arch: str = "resnet18"
+    blocks: tuple[int, ...] = (2, 2, 2, 2)  # in each stage
+    bottleneck: bool = False
 
     @nn.nowrap
     def _stages(self, x: jax.Array, stages: range, train: bool) -> tuple[jax.Array, list[jax.Array]]:
         pooled = []
         for stage in stages:
-            for i in range(BLOCKS[self.arch][stage]):
+            for i in range(self.blocks[stage]):
                 stride = 2 if stage and not i else 1
-                x = Block(64 << stage, stride, self.arch == "resnet50", name=f"layer{stage + 1}_{i}")(x, train)
+                x = Block(64 << stage, stride, self.bottleneck, name=f"layer{stage + 1}_{i}")(x, train)
             pooled.append(mean_pool(x))
         return x, pooled
 
@@ -57,11 +57,8 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
-        chunk = cached_images(images.shape[1])
-        if train or not is_rewritten(images) or len(images) <= chunk or len(images) % chunk:
+        if train:
             x, pooled = self._large_maps(images, train)
-        else:  # a few images at a time, so that their maps stay in cache
-            in_turn = nn.scan(lambda net, _, part: (None, net._large_maps(part, False)), variable_broadcast=True)
-            results = in_turn(self, None, images.reshape(-1, chunk, *images.shape[1:]))[1]
-            x, pooled = jax.tree.map(lambda y: jax.lax.collapse(y, 0, 2), results)
+        else:
+            x, pooled = in_cached_chunks(lambda resnet, part: resnet._large_maps(part, train), self, images)
         return pooled + self._stages(x.transpose(1, 2, 0, 3), range(_LARGE_STAGES, 4), train)[1]

@@ -1,1 +1,6 @@
-"""Objectives, and the one loop that trains them."""
+"""Objectives, the one training loop, optimisers, checkpoints and inference."""
+
+import lazy_loader
+
+# __init__.pyi lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,9 @@
-"""Orbax checkpoints. Arrays are saved from the host, so they open on any number of devices."""
+"""All use of Orbax. Arrays are saved from the host, so they open on any number of devices."""
 
+import contextlib
 import shutil
+import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,65 +11,98 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from corejax.data.files import read_json, write_json
 from corejax.errors import CorejaxError
+from corejax.io.files import read_json, reading, replacing_folder, write_json
 
-_NOTES = "notes.json"  # written last: a checkpoint without it does not count
+Notes = dict[str, Any]  # JSON that is saved beside the arrays
+
+_NOTES = "notes.json"
+_MEND = "copy it again, or delete it to train anew"
 
 
-def _checkpointer() -> ocp.Checkpointer:
-    alone = ocp.options.MultiprocessingOptions(primary_host=jax.process_index(), active_processes={jax.process_index()})
-    handler = ocp.PyTreeCheckpointHandler(use_ocdbt=True, use_compression=False, multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+def _alone() -> ocp.options.MultiprocessingOptions:
+    """This process reads or writes without waiting for the others."""
+    return ocp.options.MultiprocessingOptions(primary_host=jax.process_index(), active_processes={jax.process_index()})
+
+
+def _handler() -> ocp.PyTreeCheckpointHandler:
+    return ocp.PyTreeCheckpointHandler(use_ocdbt=True, use_compression=False, multiprocessing_options=_alone())
+
+
+def _crc(tree: Any) -> int:
+    """Orbax does not notice a change within an array. The sum does not depend on the order of the tree's leaves."""
+    return sum(zlib.crc32(np.ravel(x).view(np.uint8).data) for x in jax.tree.leaves(tree))
+
+
+def _verified(tree: Any, notes: Notes) -> tuple[Any, Notes]:
+    if "crc" in notes and notes["crc"] != _crc(tree):
+        raise ValueError("the arrays have changed")
+    return tree, notes
+
+
+@contextlib.contextmanager
+def _writing(folder: Path, tree: Any) -> Iterator[None]:
+    """Turns a failed write into one line, and blanks the absolute path that Orbax puts in its markers."""
+    mend = "free some space and run this again"
+    if sum(x.nbytes for x in jax.tree.leaves(tree)) * 1.05 > shutil.disk_usage(folder).free:
+        raise CorejaxError(f"cannot write {folder}: the disk is full; {mend}")
+    try:
+        yield
+    except ValueError as error:  # how TensorStore reports a failed write
+        raise CorejaxError(f"cannot write {folder}: {str(error).split(' [')[0].rpartition(': ')[2]}; {mend}") from error
+    for marker in folder.rglob("commit_success.txt"):
+        marker.write_bytes(b"")
 
 
 def exists(folder: Path) -> bool:
-    """Whether a whole checkpoint is there."""
+    """Whether `save` has written there."""
     return (folder / _NOTES).exists()
 
 
-def remove(folder: Path) -> None:
-    """Delete a checkpoint so that a kill midway leaves nothing that counts."""
-    (folder / _NOTES).unlink(missing_ok=True)
-    shutil.rmtree(folder, ignore_errors=True)
+def save(folder: Path, tree: Any, notes: Notes) -> None:
+    """Replace a folder with a tree of arrays and its notes."""
+    tree = jax.tree.map(np.asarray, tree)
+    with replacing_folder(folder) as partial, _writing(partial, tree):
+        with ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer:
+            checkpointer.save(partial.resolve() / "arrays", tree)
+        write_json(partial / _NOTES, notes | {"crc": _crc(tree)})
 
 
-def save(folder: Path, tree: Any, notes: dict[str, Any]) -> None:
-    """Write a tree of arrays, and JSON notes beside it."""
-    remove(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    if sum(np.asarray(x).nbytes for x in jax.tree.leaves(tree)) * 1.05 > shutil.disk_usage(folder).free:
-        raise CorejaxError(f"cannot write {folder}: the disk is full; free some space and run this again")
-    try:
-        with _checkpointer() as checkpointer:
-            checkpointer.save(folder.resolve() / "arrays", jax.tree.map(np.asarray, tree))
-    except ValueError as error:  # how TensorStore reports a failed write
-        remove(folder)
-        raise CorejaxError(
-            f"cannot write {folder}: {str(error).split(' [')[0].rpartition(': ')[2]};"
-            " free some space and run this again"
-        ) from error
-    for marker in folder.glob("arrays/commit_success.txt"):
-        marker.write_bytes(b"")  # Orbax puts the absolute path in it, and run folders get passed on
-    write_json(folder / _NOTES, notes)
+def load(folder: Path) -> tuple[Any, Notes]:
+    """What `save` wrote, as nested dicts of NumPy arrays."""
+    with reading(folder, _MEND), ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer:
+        return _verified(checkpointer.restore(folder.resolve() / "arrays"), read_json(folder / _NOTES))
 
 
-def read_notes(folder: Path) -> dict[str, Any]:
-    """The notes saved with a checkpoint."""
-    return read_json(folder / _NOTES)
-
-
-def load(folder: Path, like: Any = None) -> Any:
-    """The saved tree, as NumPy arrays: nested dicts, or in the structure of `like`."""
-    try:
-        with _checkpointer() as checkpointer:
-            return checkpointer.restore(folder.resolve() / "arrays", item=like)
-    except (ValueError, FileNotFoundError) as error:
-        raise CorejaxError(f"{folder} is damaged; copy it again, or delete it to train anew") from error
-
-
-def latest(folder: Path) -> Path | None:
-    """The newest whole checkpoint among a folder's numbered ones."""
-    return max(
-        (notes.parent for notes in folder.glob(f"[0-9]*/{_NOTES}")), key=lambda path: int(path.name), default=None
+def _manager(folder: Path, read_only: bool) -> ocp.CheckpointManager:
+    options = ocp.CheckpointManagerOptions(
+        max_to_keep=None if read_only else 1,
+        create=False,
+        read_only=read_only,
+        cleanup_tmp_directories=not read_only,
+        enable_async_checkpointing=False,
+        multiprocessing_options=_alone(),
     )
+    handlers = {"arrays": _handler(), "notes": ocp.JsonCheckpointHandler(_NOTES, multiprocessing_options=_alone())}
+    return ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
+
+
+def latest_step(folder: Path) -> int | None:
+    """The step of the newest whole checkpoint that `save_step` wrote."""
+    return max(ocp.utils.checkpoint_steps(folder.resolve()), default=None) if folder.is_dir() else None
+
+
+def save_step(folder: Path, step: int, tree: Any, notes: Notes) -> None:
+    """Add a step's checkpoint to a folder. Once it is whole, Orbax deletes the earlier one."""
+    folder.mkdir(parents=True, exist_ok=True)
+    items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(tree), notes=ocp.args.JsonSave(notes | {"crc": _crc(tree)}))
+    with _writing(folder, tree), _manager(folder, read_only=False) as manager:
+        manager.save(step, args=items)
+
+
+def load_step(folder: Path, step: int, like: Any) -> tuple[Any, Notes]:
+    """What `save_step` wrote, as NumPy arrays in the structure of `like`."""
+    items = ocp.args.Composite(arrays=ocp.args.PyTreeRestore(like), notes=ocp.args.JsonRestore())
+    with reading(folder / str(step), _MEND), _manager(folder, read_only=True) as manager:
+        restored = manager.restore(step, args=items)
+        return _verified(restored["arrays"], restored["notes"])

@@ -1,5 +1,6 @@
 """How batches reach the devices: several steps' worth at a time, as ids into a store held there, or as images."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,13 +10,14 @@ import grain
 import jax
 import numpy as np
 
-from corejax import hardware
+from corejax import hardware, hosts
 from corejax.data.pipelines import prefetched
 
 Images = np.ndarray | Callable[[np.ndarray], np.ndarray]  # a uint8 store [N, H, W, 3], or what reads some ids
 
 _MOST_STEPS = 50  # in a dispatch
 _MOST_STREAMED_BYTES = 2**26  # in a dispatch, for each device
+_RESIDENT_SHARE = 0.9  # of a device's memory that the store and a step may take together
 
 
 @dataclass(frozen=True)
@@ -80,3 +82,24 @@ def with_images(batch: dict[str, Any], rows: jax.Array | None) -> dict[str, Any]
         return batch
     images = rows.at[batch["ids"]].get(mode="promise_in_bounds")
     return batch | {"images": images.reshape(*images.shape[:-1], -1, 3)}
+
+
+def resident_store(feed: Feed, lower: Callable[[Any, Any], Any]) -> jax.Array | None:
+    """The store on every device, if the whole training reads more than it holds and it fits beside a step.
+
+    `lower(batches, store)` lowers the program, whose needs the compiler then gives exactly.
+    """
+    if callable(feed.images) or len(feed.batches) * feed.batches[0]["ids"].size < len(feed.images):
+        return None
+    rows, room = as_rows(feed.images), hosts.on_first(hardware.memory_bytes) * _RESIDENT_SHARE
+    if rows.nbytes > room:
+        return None
+    store = jax.ShapeDtypeStruct(rows.shape, rows.dtype, sharding=hardware.replicated())
+    try:
+        needs = lower(dataclasses.replace(feed, is_resident=True).dispatch(range(1)), store).compile().memory_analysis()
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" in str(error):  # a TPU's compiler refuses a program that does not fit
+            return None
+        raise
+    fits = needs.argument_size_in_bytes + needs.temp_size_in_bytes <= room
+    return hardware.put(rows, hardware.replicated()) if fits else None

@@ -15,7 +15,7 @@ import numpy as np
 from corejax import hardware, hosts
 from corejax.augment import resize
 from corejax.data.pipelines import prefetched
-from corejax.models.maps import cached_images
+from corejax.models.cpu.cache import cached_images
 from corejax.models.network import Network, Variables
 from corejax.progress import progress
 
@@ -42,8 +42,7 @@ def batch_size_for(network: Network, stored_px: int = 0) -> int:
     """How many images to run at once on each device. Several batches wait there, at their stored size."""
     if hardware.is_accelerated():
         return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / max(network.input_px, stored_px) ** 2 / 8), 8)
-    chunks = 2 if network.arch == "dinov2" else 8  # a convolutional network's last kernels need many images to pay
-    return min(chunks * cached_images(network.input_px), _MOST_ON_CPU)
+    return min(network.architecture.cpu_chunks * cached_images(network.input_px), _MOST_ON_CPU)
 
 
 def _batches(
@@ -57,9 +56,17 @@ def _batches(
         variables = hardware.put(variables, hardware.replicated())
 
     def read(start: int) -> tuple[int, jax.Array]:
-        batch = images[start : start + size]
-        filled = batch if len(batch) == size else np.resize(batch, (size, *batch.shape[1:]))
-        return len(batch), hardware.put(filled, sharding)
+        def read_share(share: tuple[slice, ...]) -> np.ndarray:
+            """One device's images, padded with zeros past the last."""
+            rows = range(start, start + size)[share[0]]
+            if rows.stop <= len(images):
+                return images[rows.start : rows.stop]
+            padded = np.zeros((len(rows), *images.shape[1:]), np.uint8)
+            if rows.start < len(images):
+                padded[: len(images) - rows.start] = images[rows.start : len(images)]
+            return padded
+
+        return min(size, len(images) - start), hardware.assemble((size, *images.shape[1:]), sharding, read_share)
 
     def fetched(count: int, result: jax.Array) -> np.ndarray:
         return np.asarray(result)[:count]
@@ -75,9 +82,11 @@ def _batches(
     yield from itertools.starmap(fetched, running)
 
 
-@hosts.shared
 def apply(network: Network, variables: Variables, images: Any, output: str, title: str | None = None) -> np.ndarray:
-    """The "embedding" or the "head" of uint8 images [N, H, W, 3], which need only slice. A title shows progress."""
+    """The "embedding" or the "head" of uint8 images [N, H, W, 3]: an array, or anything with its `shape` and slices.
+
+    With a `title`, progress is shown.
+    """
     results = []
     with progress(title, len(images), "images") if title else contextlib.nullcontext(lambda _: None) as advance:
         for result in _batches(network, variables, images, output):
@@ -86,22 +95,21 @@ def apply(network: Network, variables: Variables, images: Any, output: str, titl
     return np.concatenate(results)
 
 
-@hosts.shared
-def embed(
+def embed_in_parts(
     network: Network, variables: Variables, patches: np.ndarray, start: int, write: Callable[[int, np.ndarray], None]
 ) -> None:
     """Embed the patches from `start` on, as float16, in bounded memory.
 
-    On the first host, another thread calls `write(first patch, embeddings)` for each stretch of them, in order.
+    On the first host, another thread calls `write(first patch, embeddings)` for each part, in order.
     """
     batches, writing = _batches(network, variables, patches[start:], "embedding", float16=True), None
     with progress("embed", len(patches), "patches", start) as advance, ThreadPoolExecutor(1) as writer:
-        while stretch := list(itertools.islice(batches, _BATCHES_PER_WRITE)):
+        while part := list(itertools.islice(batches, _BATCHES_PER_WRITE)):
             if writing:
                 writing.result()
-            if jax.process_index() == 0:
-                writing = writer.submit(lambda first, parts: write(first, np.concatenate(parts)), start, stretch)
-            start += (count := sum(map(len, stretch)))
+            if hosts.is_first():
+                writing = writer.submit(lambda first, parts: write(first, np.concatenate(parts)), start, part)
+            start += (count := sum(map(len, part)))
             advance(count)
         if writing:
             writing.result()

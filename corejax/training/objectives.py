@@ -1,10 +1,7 @@
-"""What the loop minimises. An objective maps (variables, batch, key) to (loss, (batch_stats, figures to log)).
-
-Objectives compare by value, so that equal ones share a compiled step.
-"""
+"""What the loop minimises."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,29 +9,51 @@ import optax
 from jax import lax
 
 from corejax import hardware
-from corejax.augment import Augmentation, augment
+from corejax.augment import Augment
+from corejax.errors import CorejaxError
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from corejax.losses.contrastive import unit_length
 from corejax.models.network import Network, Outputs, Variables
 
-Result = tuple[jax.Array, tuple[Any, dict[str, jax.Array]]]
+Batch = dict[str, jax.Array]
+
+
+class Result(NamedTuple):
+    """What an objective gives for one batch."""
+
+    loss: jax.Array  # a scalar, which is differentiated with respect to variables["params"]
+    updates: Variables  # new values of other collections, such as "batch_stats"
+    figures: dict[str, jax.Array]  # scalars to log
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A network that sees augmented images."""
+    """A loss on a network that sees augmented images. Subclass it, as a frozen dataclass, and define `__call__`.
+
+    Objectives compare by value, so that equal ones share a compiled step.
+    """
 
     network: Network
-    augmentation: Augmentation
+    augment: Augment
 
-    def forward(self, variables: Variables, images: jax.Array, key: jax.Array) -> tuple[jax.Array, Outputs, Any]:
-        """A view of each image [..., H, W, 3] as one flat batch, the outputs, and the new batch statistics."""
-        images = lax.collapse(images, 0, -3)
-        views = augment(key, images, self.augmentation, self.network.input_px, self.network.compute_dtype)
-        outputs, updated = self.network.apply(variables, views, train=True, mutable="batch_stats")
-        return views, outputs, updated["batch_stats"]
+    def init(self, variables: Variables, key: jax.Array) -> Variables:
+        """The network's variables, with any that the objective adds. Those under "params" are learned."""
+        return variables
 
-    def __call__(self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array) -> Result:
+    def forward(self, variables: Variables, images: jax.Array, key: jax.Array) -> tuple[jax.Array, Outputs, Variables]:
+        """uint8 [..., H, W, 3] -> a view of each image as one flat batch, the outputs, and the updated collections."""
+        views = self.augment(key, lax.collapse(images, 0, -3), self.network.input_px)
+        if views.shape[1] != self.network.input_px or not jnp.issubdtype(views.dtype, jnp.floating):
+            raise CorejaxError(
+                f"the augmentation gives {views.dtype}{list(views.shape)};"
+                f" return floats from 0 to 1, {self.network.input_px} px high, as corejax.augment.resize does"
+            )
+        mutable, rngs = [name for name in variables if name != "params"], {"dropout": jax.random.fold_in(key, 1)}
+        outputs, updates = self.network.apply(variables, views, train=True, mutable=mutable, rngs=rngs)
+        return views, outputs, dict(updates)
+
+    def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
+        """`batch` holds uint8 "images" and whatever else its pipeline gives. `key` differs at every step."""
         raise NotImplementedError
 
 
@@ -47,13 +66,13 @@ def _spread(x: jax.Array) -> jax.Array:
 class Contrastive(Objective):
     """SimCLR and GeoCLR: they differ only in the pairs that the batch holds."""
 
-    temperature: float
+    temperature: float = 0.1
 
-    def __call__(self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array) -> Result:
-        _, outputs, batch_stats = self.forward(variables, batch["images"], key)
+    def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
+        _, outputs, updates = self.forward(variables, batch["images"], key)
         head = hardware.gathered(outputs.head)
         z = head.reshape(len(batch["images"]), 2, -1)
-        return nt_xent(z[:, 0], z[:, 1], self.temperature), (batch_stats, {"spread": _spread(head)})
+        return Result(nt_xent(z[:, 0], z[:, 1], self.temperature), updates, {"spread": _spread(head)})
 
 
 @dataclass(frozen=True)
@@ -65,8 +84,8 @@ class Reconstruction(Objective):
     kernel: str = "gaussian"
     cluster_weight: float = 0.0  # needs params["centres"]
 
-    def __call__(self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array) -> Result:
-        views, outputs, batch_stats = self.forward(variables, batch["images"], key)
+    def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
+        views, outputs, updates = self.forward(variables, batch["images"], key)
         loss = jnp.mean(((outputs.head - views) / jnp.array(self.network.std)) ** 2)
         figures = {"reconstruction": loss, "spread": _spread(outputs.embedding)}
         if self.affinity_weight:
@@ -76,7 +95,7 @@ class Reconstruction(Objective):
         if self.cluster_weight:
             figures["clustering"] = clustering_kl(outputs.embedding, variables["params"]["centres"])
             loss += self.cluster_weight * figures["clustering"]
-        return loss, (batch_stats, figures)
+        return Result(loss, updates, figures)
 
 
 @dataclass(frozen=True)
@@ -85,13 +104,13 @@ class Classification(Objective):
 
     frozen: bool = False  # train the head alone; batch statistics still update
 
-    def __call__(self, variables: Variables, batch: dict[str, jax.Array], key: jax.Array) -> Result:
+    def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
         if self.frozen:
             params = variables["params"]
             variables = variables | {"params": params | {"backbone": lax.stop_gradient(params["backbone"])}}
-        _, outputs, batch_stats = self.forward(variables, batch["images"], key)
+        _, outputs, updates = self.forward(variables, batch["images"], key)
         labels = batch["labels"]
         logits = outputs.head.reshape(len(labels), -1, outputs.head.shape[-1]).mean(1)
         targets = jax.nn.one_hot(labels, logits.shape[1])  # integer labels would put a scatter in the gradient
         loss = optax.softmax_cross_entropy(logits, targets).mean()
-        return loss, (batch_stats, {"accuracy": jnp.mean(logits.argmax(1) == labels)})
+        return Result(loss, updates, {"accuracy": jnp.mean(logits.argmax(1) == labels)})

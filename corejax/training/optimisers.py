@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import jax
+import numpy as np
 import optax
 
 
 @dataclass(frozen=True)
 class Optimiser:
-    """An optimiser by value, so that equal ones share a compiled step."""
+    """Acts as an Optax transformation. It compares by value, so that equal ones share a compiled step."""
 
     name: str  # sgd, adam or rmsprop
     learning_rate: float
@@ -16,6 +17,16 @@ class Optimiser:
     weight_decay: float = 0.0  # added to the kernels' gradients, as in PyTorch
     clip_norm: float | None = None
     accumulate: int = 1  # batches in an update
+
+    def init(self, params: optax.Params) -> optax.OptState:
+        """The first state. It is all zeros, so it is made on the host, with nothing to compile."""
+        return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(self.build().init, params))
+
+    def update(
+        self, gradient: optax.Updates, state: optax.OptState, params: optax.Params
+    ) -> tuple[optax.Updates, optax.OptState]:
+        """As in Optax."""
+        return self.build().update(gradient, state, params)
 
     def build(self) -> optax.GradientTransformation:
         """The Optax transformation."""
@@ -38,3 +49,6 @@ class Optimiser:
             )
         chain = optax.chain(*steps)
         return optax.MultiSteps(chain, self.accumulate).gradient_transformation() if self.accumulate > 1 else chain
+
+
+AnyOptimiser = Optimiser | optax.GradientTransformation

@@ -1,54 +1,50 @@
-"""GeoCLR, SimCLR, LGA and AE: the network, batches and objective of each."""
+"""Pretraining: from settings to a network, an objective and batches, and then through the loop."""
 
 import dataclasses
 from pathlib import Path
 
 import grain
+import jax
 import numpy as np
 
+from corejax import hardware, hosts
 from corejax.augment import AUGMENTATIONS
+from corejax.data.layout import Layout
 from corejax.data.neighbours import Neighbours
 from corejax.data.pipelines import pair_batches, shuffled_batches
 from corejax.errors import CorejaxError
-from corejax.models.dinov2 import TOKEN_PX
+from corejax.io.files import PathLike, safe_file_names
+from corejax.models.architectures import architecture_of
 from corejax.models.network import Network, Variables
-from corejax.settings import AUTOENCODERS, MOST_STEPS_ON_CPU, PretrainSettings
-from corejax.training import inference
+from corejax.settings import PretrainSettings
+from corejax.training.callbacks import Callback
 from corejax.training.loop import train
-from corejax.training.objectives import Contrastive, Objective, Reconstruction
+from corejax.training.methods import method_for
+from corejax.training.objectives import Objective, Reconstruction
 from corejax.training.optimisers import Optimiser
-from corejax.training.schedule import device_batch_size
-from corejax.training.trained import Trained
+from corejax.training.schedule import default_most_steps, device_batch_size
+from corejax.training.trained import Trained, initial_variables
 
-_PROJECTION = (512, 128)
-_RESNET_STAGES = (0, 1, 2, 3)  # the last one learns to ignore what differs between neighbours, such as a vein
-_DINOV2_STAGES = (2, 5, 8, 12)  # the mean token of three blocks, and the class token
-_FEWEST_TOKENS = 4  # across a patch
 _CLUSTERED_SAMPLE = 20_000
 
 
 def network_for(settings: PretrainSettings, patch_px: int) -> Network:
     """The network that these settings train."""
-    if settings.arch == "dinov2":
-        tokens = max(round(patch_px / TOKEN_PX), _FEWEST_TOKENS)
-        return Network("dinov2", settings.input_px or tokens * TOKEN_PX, stages=_DINOV2_STAGES)
-    head = () if settings.method in AUTOENCODERS else _PROJECTION
+    architecture, method = architecture_of(settings.arch), method_for(settings)
     return Network(
         settings.arch,
-        settings.input_side(patch_px),
+        settings.input_px or architecture.input_px(patch_px),
         settings.latent_size,
-        head,
-        stages=() if settings.latent_size else _RESNET_STAGES,
+        method.head,
+        stages=() if settings.latent_size else architecture.patch_stages,
+        decoder=method.decoder,
     )
 
 
 def objective_for(settings: PretrainSettings, network: Network) -> Objective:
     """The method's objective, without the clustering term."""
-    augmentation = AUGMENTATIONS[settings.augmentation]
-    if settings.method not in AUTOENCODERS:
-        return Contrastive(network, augmentation, settings.temperature)
-    weight = settings.affinity_weight if settings.method == "lga" else 0.0
-    return Reconstruction(network, augmentation, weight, settings.radius, settings.kernel)
+    augment = settings.augmentation
+    return method_for(settings).objective(network, AUGMENTATIONS[augment] if isinstance(augment, str) else augment)
 
 
 def optimiser_for(settings: PretrainSettings, batch_size: int, steps: int) -> Optimiser:
@@ -58,61 +54,74 @@ def optimiser_for(settings: PretrainSettings, batch_size: int, steps: int) -> Op
 
 
 def batches_for(
-    settings: PretrainSettings, positions: np.ndarray, most_steps: int = MOST_STEPS_ON_CPU
+    settings: PretrainSettings, positions: np.ndarray, most_steps: int | None = None
 ) -> tuple[grain.MapDataset, int]:
     """The method's batches, and how many anchors each holds."""
-    size = device_batch_size(settings.batch_size, len(positions))
-    schedule = size, settings.total_steps(len(positions), size, most_steps), settings.seed
-    if settings.method == "ae":
-        return shuffled_batches(len(positions), *schedule, lambda ids, _: {"ids": ids}), size
+    size, partner = device_batch_size(settings.batch_size, len(positions)), method_for(settings).partner
+    steps = settings.total_steps(len(positions), size, most_steps or default_most_steps())
+    if partner is None:
+        return shuffled_batches(len(positions), size, steps, settings.seed, lambda ids, _: {"ids": ids}), size
     if settings.shuffle_positions:
         positions = np.random.default_rng([settings.seed, 3]).permutation(positions)
-    neighbours = None if settings.method == "simclr" else Neighbours.within(positions, settings.radius)
+    neighbours = Neighbours.within(positions, settings.radius) if partner == "neighbour" else None
     if neighbours and not len(neighbours.ids) and settings.radius < 1:
         raise CorejaxError(
-            f"--radius {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more"
+            f"`radius` {settings.radius:g} reaches no neighbour: it counts patch widths, so use 1 or more"
         )
-    return pair_batches(positions, neighbours, *schedule), size
+    return pair_batches(positions, neighbours, size, steps, settings.seed), size
 
 
-def _with_centres(network: Network, variables: Variables, patches: np.ndarray, settings: PretrainSettings) -> Variables:
+def _with_centres(trained: Trained, patches: np.ndarray, settings: PretrainSettings) -> Variables:
+    """The variables, with the k-means centres of the latents as parameters."""
     from sklearn.cluster import KMeans
 
-    latents = inference.apply(network, variables, patches[:: -(-len(patches) // _CLUSTERED_SAMPLE)], "embedding")
-    centres = KMeans(min(settings.clusters, len(latents)), random_state=settings.seed).fit(latents).cluster_centers_
-    return variables | {"params": variables["params"] | {"centres": centres.astype(np.float32)}}
+    latents = trained.embed(patches[:: -(-len(patches) // _CLUSTERED_SAMPLE)])
+    k_means = KMeans(min(settings.clusters, len(latents)), random_state=settings.seed)
+    centres = np.array(hosts.on_first(lambda: k_means.fit(latents).cluster_centers_), np.float32)
+    return trained.variables | {"params": trained.variables["params"] | {"centres": centres}}
 
 
-def pretrain_network(
-    network: Network,
-    variables: Variables,
+def pretrain_encoder(
     patches: np.ndarray,
-    positions: np.ndarray,
+    layout: Layout,
     settings: PretrainSettings,
-    folder: Path | None = None,
-    most_steps: int = MOST_STEPS_ON_CPU,
+    *,
+    variables: Variables | None = None,
+    folder: PathLike | None = None,
+    callback: Callback | None = None,
+    most_steps: int | None = None,
 ) -> Trained:
-    """Train on uint8 patches [N, px, px, 3] at positions [N, K] in patch widths, with checkpoints in `folder`."""
+    """Train an encoder without labels.
+
+    Args:
+        patches: uint8 [N, px, px, 3].
+        layout: where they lie.
+        settings: the method, the encoder and the schedule.
+        variables: the initial ones of `network_for(settings, px)`, in place of `settings.init`.
+        folder: for checkpoints, as in `train`.
+        callback: as in `train`.
+        most_steps: where a training of the default length stops (default: by the device).
+    """
+    hardware.prepare()
+    network = network_for(settings, patches.shape[1])
     objective = objective_for(settings, network)
-    batches, size = batches_for(settings, positions, most_steps)
+    variables = variables or initial_variables(network, settings.init, settings.seed)
+    variables = objective.init(variables, jax.random.key(settings.seed))
+    batches, size = batches_for(settings, layout.positions(settings.depth_weight), most_steps)
+
+    def run_phase(phase: str, objective: Objective, variables: Variables, batches: grain.MapDataset) -> Trained:
+        optimiser, checkpoints = optimiser_for(settings, size, len(batches)), Path(folder, phase) if folder else None
+        result = train(
+            objective, optimiser, variables, patches, batches, seed=settings.seed, phase=phase, folder=checkpoints,
+            callback=callback,
+        )  # fmt: skip
+        return Trained(network, *result)
+
     plain_steps = len(batches) * 3 // 4 if settings.cluster_weight else len(batches)
-
-    def phase(objective: Objective, variables: Variables, batches: grain.MapDataset, name: str) -> Trained:
-        optimiser = optimiser_for(settings, size, len(batches))
-        checkpoints = folder / name if folder else None
-        return Trained(
-            network,
-            *train(
-                objective, optimiser, variables, patches, batches, seed=settings.seed, title=name, folder=checkpoints
-            ),
-        )
-
-    first = phase(objective, variables, batches[:plain_steps], settings.method)
+    first = run_phase(safe_file_names([method_for(settings).name])[0], objective, variables, batches[:plain_steps])
     if not (isinstance(objective, Reconstruction) and settings.cluster_weight):
         return first
     objective = dataclasses.replace(objective, cluster_weight=settings.cluster_weight)
-    second = phase(
-        objective, _with_centres(network, first.variables, patches, settings), batches[plain_steps:], "clustering"
-    )
+    second = run_phase("clustering", objective, _with_centres(first, patches, settings), batches[plain_steps:])
     later = [row | {"step": row["step"] + plain_steps} for row in second.history]
     return Trained(network, second.variables, first.history + later)

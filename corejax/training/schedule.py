@@ -3,7 +3,7 @@
 import jax
 
 from corejax import hardware
-from corejax.settings import DEFAULT_BATCH_SIZE, DEFAULT_EPOCHS, MOST_STEPS_ON_ACCELERATOR, MOST_STEPS_ON_CPU
+from corejax.settings.training import DEFAULT_BATCH_SIZE, DEFAULT_EPOCHS, MOST_STEPS_ON_ACCELERATOR, MOST_STEPS_ON_CPU
 
 _FEWEST_STEPS = 1000  # that a larger default batch must leave
 

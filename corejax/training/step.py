@@ -12,8 +12,8 @@ from jax import lax
 from corejax import hardware
 from corejax.models.network import Variables
 from corejax.training.feeding import with_images
-from corejax.training.objectives import Objective
-from corejax.training.optimisers import Optimiser
+from corejax.training.objectives import Objective, Result
+from corejax.training.optimisers import AnyOptimiser
 
 Figures = dict[str, Any]
 
@@ -26,29 +26,30 @@ class State(NamedTuple):
     optimiser: optax.OptState
 
 
-def initial_state(variables: Variables, optimiser: Optimiser) -> State:
-    """The state before the first step, on the host. All our optimisers start from zeros."""
-    shapes = jax.eval_shape(optimiser.build().init, variables["params"])
-    return State(np.int32(0), variables, jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes))
+def initial_state(variables: Variables, optimiser: AnyOptimiser) -> State:
+    """The state before the first step."""
+    return State(np.int32(0), variables, optimiser.init(variables["params"]))
 
 
 def train_step(
-    objective: Objective, optimiser: Optimiser, state: State, batch: Any, seed: Any
+    objective: Objective, optimiser: AnyOptimiser, state: State, batch: Any, seed: Any
 ) -> tuple[State, Figures]:
     """One update. The sharding of `batch` spreads it over the devices; negatives and batch statistics stay global."""
     key, params = jax.random.fold_in(jax.random.key(seed), state.step), state.variables["params"]
-    loss_and_gradient = jax.value_and_grad(
-        lambda p: objective(state.variables | {"params": p}, batch, key), has_aux=True
-    )
-    (loss, (batch_stats, figures)), gradient = loss_and_gradient(params)
-    updates, optimiser_state = optimiser.build().update(gradient, state.optimiser, params)
-    variables = {"params": optax.apply_updates(params, updates), "batch_stats": batch_stats}
-    return State(state.step + 1, variables, optimiser_state), {"loss": loss, **figures}
+
+    def loss(params: Any) -> tuple[jax.Array, Result]:
+        result = objective(state.variables | {"params": params}, batch, key)
+        return result.loss, result
+
+    gradient, result = jax.grad(loss, has_aux=True)(params)
+    changes, optimiser_state = optimiser.update(gradient, state.optimiser, params)
+    variables = {**state.variables, **result.updates, "params": optax.apply_updates(params, changes)}
+    return State(state.step + 1, variables, optimiser_state), {"loss": result.loss, **result.figures}
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=hardware.REPEATABLE)
 def train_steps(
-    objective: Objective, optimiser: Optimiser, state: State, batches: Any, store: Any, seed: Any, end: Any
+    objective: Objective, optimiser: AnyOptimiser, state: State, batches: Any, store: Any, seed: Any, end: Any
 ) -> tuple[State, Figures]:
     """A step on each of the stacked batches, and their figures, stacked.
 

@@ -1,0 +1,1 @@
+"""The application: the run folder and its stages, the pages, and the command line."""

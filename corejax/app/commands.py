@@ -1,0 +1,466 @@
+"""The commands, as functions. The command line is built from their signatures and docstrings.
+
+Each imports what it needs when it is called, so that `import corejax` and `corejax --help` load no heavy library.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
+
+from corejax import hosts
+from corejax.app.choices import choices_for
+from corejax.io.files import PathLike
+from corejax.io.headers import ColumnChoices
+from corejax.settings.core import ClassifyOptions, IngestOptions, IngestSettings, LogOptions
+from corejax.settings.training import FinetuneOptions, PretrainOptions
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from flax.linen import Module
+
+    from corejax.data.store import Store
+    from corejax.training.callbacks import Callback
+
+
+class RunOptions(IngestOptions, PretrainOptions, ClassifyOptions, LogOptions, total=False):
+    """The keywords of every stage of `run`. `recipe` and `seed` go to both `pretrain` and `classify`."""
+
+
+def _table_on_first(make: Callable[[], "pd.DataFrame"]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame(**hosts.on_first(lambda: make().to_dict("split"))) if hosts.are_several() else make()
+
+
+def demo(
+    out: PathLike,
+    *,
+    length_m: float = 10.0,
+    px_per_mm: float = 3.2,
+    tensorboard: PathLike | None = None,
+    callback: "Callback | None" = None,
+    **options: Unpack[RunOptions],
+) -> Path:
+    """Generate a hole and run every stage on it, offline.
+
+    Args:
+        out: the run folder. The hole goes into its subfolder "generated".
+        length_m: length of the generated hole.
+        px_per_mm: resolution of the generated scans.
+        tensorboard: a folder to write the training's curves to.
+        callback: is given each row that the training logs.
+        options: as for `run`.
+
+    Returns:
+        The report's path.
+    """
+    from corejax.app.chain import CHAIN, run_demo
+    from corejax.app.folder import writing
+    from corejax.app.watching import Watchers
+
+    choices = choices_for(CHAIN, options)
+    with writing(out, create=True) as opened:
+        return run_demo(opened, length_m, px_per_mm, choices, Watchers(callback, tensorboard))
+
+
+def run(
+    sections: PathLike,
+    labels: PathLike | None = None,
+    out: PathLike = "run",
+    *,
+    expert: PathLike | None = None,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+    append: bool = False,
+    retrain: bool = False,
+    forget: Sequence[str] = (),
+    tensorboard: PathLike | None = None,
+    callback: "Callback | None" = None,
+    **options: Unpack[RunOptions],
+) -> Path:
+    """Ingest, pretrain, classify, log and report.
+
+    Every table is checked before the run folder changes. Stages that are up to date are skipped, and each stage
+    remembers its options.
+
+    Args:
+        sections: a table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m].
+        labels: a table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's own).
+        out: the run folder.
+        expert: an expert's intervals, with percentages or classes, to compare with.
+        groups: groups of classes to log, as in `groups={"fresh": "gabbro,olivine gabbro"}`.
+        hole: the hole that a table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        append: keep the sections that the run holds and the table does not list.
+        retrain: train anew if sections were added or edited since the encoder was trained.
+        forget: the names of options that the run should no longer remember, or "all".
+        tensorboard: a folder to write the training's curves to.
+        callback: is given each row that the training logs.
+        options: those of `ingest`, `pretrain`, `classify` and `log`.
+
+    Returns:
+        The report's path.
+    """
+    from corejax.app.chain import CHAIN, run_stages
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.log import with_groups
+    from corejax.app.watching import Watchers
+
+    *choices, for_log = choices_for(CHAIN, options, forget)
+    choices.append(with_groups(for_log, groups, expert))
+    tables = InputTables({"ingest": sections, "classify": labels, "log": expert}, columns, hole)
+    with writing(out, create=True) as opened:
+        return run_stages(opened, tables, choices, Watchers(callback, tensorboard), append, retrain)
+
+
+def sections(
+    source: PathLike,
+    summary: PathLike | None = None,
+    out: PathLike = "sections.csv",
+    *,
+    geometry: str | None = None,
+    numbered_cc: bool = False,
+    columns: ColumnChoices = None,
+    **options: Unpack[IngestOptions],
+) -> Path:
+    """Draft a SECTIONS table from a folder of scans, and draw a contact sheet.
+
+    Args:
+        source: a folder of scans; or a SECTIONS table, to draw only its sheet.
+        summary: an IODP or ICDP section summary (default: depths are in the file names).
+        out: the table. The sheet is written beside it.
+        geometry: flat, or cylinder for 360° scans (default: flat).
+        numbered_cc: an image numbered one past its core's last section is the core catcher.
+        columns: which heading is meant, as in `columns={"top": "Top depth CSF-B (m)"}`.
+        options: the fields of `corejax.settings.IngestSettings`.
+
+    Returns:
+        The sheet's path.
+    """
+    from corejax.app.drafting import draft_and_draw
+
+    settings = IngestSettings(**options)
+    hosts.on_first(lambda: draft_and_draw(Path(source), summary, Path(out), geometry, numbered_cc, columns, settings))
+    return Path(out).with_suffix(".html")
+
+
+def ingest(
+    sections: PathLike,
+    out: PathLike,
+    *,
+    append: bool = False,
+    columns: ColumnChoices = None,
+    forget: Sequence[str] = (),
+    **options: Unpack[IngestOptions],
+) -> "Store":
+    """Cut scans into patches.
+
+    If the run holds some of them already, only the new ones are cut, and the trained encoder stays. If any was changed
+    or removed, the store is rebuilt; the encoder stays if most scans and the patch size do.
+
+    Args:
+        sections: a table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m].
+        out: the run folder.
+        append: keep the sections that the run holds and the table does not list.
+        columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        forget: the names of options that the run should no longer remember, or "all".
+        options: the fields of `corejax.settings.IngestSettings`.
+
+    Returns:
+        The patch store.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.ingest import ingest_stage
+
+    (choices,) = choices_for(["ingest"], options, forget)
+    with writing(out, create=True) as opened:
+        ingest_stage(opened, InputTables({"ingest": sections}, columns), choices, append)
+        return opened.shared_store()
+
+
+def pretrain(
+    folder: PathLike,
+    *,
+    retrain: bool = False,
+    forget: Sequence[str] = (),
+    tensorboard: PathLike | None = None,
+    callback: "Callback | None" = None,
+    **options: Unpack[PretrainOptions],
+) -> Path:
+    """Train an encoder without labels, and embed every patch.
+
+    The options name one encoder together. With none, the run keeps its encoder. An interrupted training resumes, and an
+    earlier encoder comes back without training when its options are given again.
+
+    Args:
+        folder: a run that has been through `ingest`.
+        retrain: train anew if sections were added or edited since the encoder was trained.
+        forget: the names of options that the run should no longer remember, or "all".
+        tensorboard: a folder to write the training's curves to.
+        callback: is given each row that the training logs.
+        options: the fields of `corejax.settings.PretrainSettings`. `arch`, `augmentation` and `method` may be your own.
+
+    Returns:
+        The encoder's folder.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.stages.pretrain import pretrain_stage
+    from corejax.app.watching import Watchers
+
+    (choices,) = choices_for(["pretrain"], options, forget)
+    with writing(folder) as opened:
+        return pretrain_stage(opened, choices, retrain, Watchers(callback, tensorboard))
+
+
+def classify(
+    folder: PathLike,
+    labels: PathLike | None = None,
+    *,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+    redo: bool = False,
+    forget: Sequence[str] = (),
+    **options: Unpack[ClassifyOptions],
+) -> dict[str, Any]:
+    """Give every patch a class, from a few labels.
+
+    Args:
+        folder: a run that has been through `pretrain`.
+        labels: a table of hole,top_m,bottom_m,label or of hole,depth_m,x_mm,label (default: the run's own).
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
+        redo: classify even if nothing changed, in place of a fine-tuned result.
+        forget: the names of options that the run should no longer remember, or "all".
+        options: the fields of `corejax.settings.ClassifySettings`.
+
+    Returns:
+        The contents of `metrics.json`.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.classify import classify_stage
+
+    (choices,) = choices_for(["classify"], options, forget)
+    with writing(folder) as opened:
+        return classify_stage(opened, InputTables({"classify": labels}, columns, hole), choices, redo)
+
+
+def finetune(
+    folder: PathLike,
+    *,
+    forget: Sequence[str] = (),
+    tensorboard: PathLike | None = None,
+    callback: "Callback | None" = None,
+    **options: Unpack[FinetuneOptions],
+) -> dict[str, Any]:
+    """Train a ResNet on the SVM's classes.
+
+    The score comes from a first training in which a third of the labelled blocks reach neither the SVM nor the network.
+
+    Args:
+        folder: a run that has been through `classify`.
+        forget: the names of options that the run should no longer remember, or "all".
+        tensorboard: a folder to write the training's curves to.
+        callback: is given each row that the training logs.
+        options: the fields of `corejax.settings.FinetuneSettings`.
+
+    Returns:
+        The contents of `metrics.json`, where "svm_macro_f1" is the SVM's score on the same blocks.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.stages.finetune import finetune_stage
+    from corejax.app.watching import Watchers
+
+    (choices,) = choices_for(["finetune"], options, forget)
+    with writing(folder) as opened:
+        return finetune_stage(opened, choices, Watchers(callback, tensorboard))
+
+
+def log(
+    folder: PathLike,
+    expert: PathLike | None = None,
+    *,
+    groups: Mapping[str, Sequence[str]] | None = None,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+    forget: Sequence[str] = (),
+    **options: Unpack[LogOptions],
+) -> "pd.DataFrame":
+    """Write the downhole log, the intervals and LAS.
+
+    Args:
+        folder: a run that has been through `classify`.
+        expert: an expert's intervals, with percentages or classes, to compare with. The run keeps a copy.
+        groups: groups of classes to log, as in `groups={"fresh": "gabbro,olivine gabbro"}`. With an expert and no
+            groups, each class is a group.
+        hole: the hole that the expert's table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        forget: the names of options that the run should no longer remember, or "all".
+        options: the fields of `corejax.settings.LogSettings`.
+
+    Returns:
+        The contents of `log.csv`.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.log import log_stage, with_groups
+
+    choices = with_groups(choices_for(["log"], options, forget)[0], groups, expert)
+    tables = InputTables({"log": expert}, columns, hole)
+    with writing(folder) as opened:
+        return _table_on_first(lambda: log_stage(opened, tables, choices).table())
+
+
+def report(folder: PathLike) -> Path:
+    """Write one page that shows it all.
+
+    Args:
+        folder: a run that has been through `classify`. Its log is brought up to date first.
+
+    Returns:
+        The page's path.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.stages.report import report_stage
+
+    with writing(folder) as opened:
+        return report_stage(opened)
+
+
+def label(
+    folder: PathLike,
+    labels: PathLike | None = None,
+    *,
+    port: int = 0,
+    browser: bool = True,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> None:
+    """Label patches in the browser, until interrupted.
+
+    Args:
+        folder: a run that has been through `pretrain`. Labels are saved to its labels.csv as they are made.
+        labels: a table of labels to add first.
+        port: on 127.0.0.1; 0 takes a free one.
+        browser: open the page, or only print its address.
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
+    """
+    from corejax.app.labelling.serving import serve_until_interrupted, serving
+
+    with serving(folder, labels, port, hole, columns) as address:
+        serve_until_interrupted(address, folder, browser)
+
+
+def suggest(
+    folder: PathLike,
+    labels: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    count: int = 30,
+    like: int | None = None,
+    seed: int = 0,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> "pd.DataFrame":
+    """List the patches to label next.
+
+    Args:
+        folder: a run that has been through `pretrain`.
+        labels: the labels so far (default: the run's own).
+        out: a new CSV file to write the table to.
+        count: how many patches.
+        like: list the patches that look most like this one, by its number in the patch column.
+        seed: another seed gives other suggestions.
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
+
+    Returns:
+        A table of labels whose "label" is still to be filled in.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.embed import embed
+    from corejax.app.suggesting import suggestion_table, write_suggestions
+
+    tables = InputTables({"classify": labels}, columns, hole)
+    with writing(folder) as opened:
+        embed(opened)
+    table = _table_on_first(lambda: suggestion_table(opened, tables, count, like, seed))
+    if out:
+        hosts.on_first(lambda: write_suggestions(Path(out), table))
+    return table
+
+
+def predict(
+    folder: PathLike, sections: PathLike, out: PathLike, *, columns: ColumnChoices = None, arch: "Module | None" = None
+) -> Path:
+    """Apply a trained run to new sections, and write their predictions, log and report.
+
+    Args:
+        folder: a run that has been through `classify` or `finetune`. It is only read.
+        sections: the new sections' table. They are cut into patches of the run's size.
+        out: the folder to write.
+        columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        arch: the run's encoder, if it is your own.
+
+    Returns:
+        The report's path.
+    """
+    from corejax.app.folder import Run
+    from corejax.app.input_tables import InputTables
+    from corejax.app.stages.predict import predict_stage
+
+    return predict_stage(Run(folder), out, InputTables({"ingest": sections}, columns), arch)
+
+
+def encoders(
+    folder: PathLike,
+    labels: PathLike | None = None,
+    out: PathLike | None = None,
+    *,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> "pd.DataFrame":
+    """List a run's encoders, with their options and their scores on the same labels.
+
+    Args:
+        folder: a run that has been through `pretrain`.
+        labels: the labels to score with (default: the run's own).
+        out: a CSV file to write the table to.
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
+
+    Returns:
+        A row for each encoder, the best first.
+    """
+    from corejax.app.comparing import encoder_table, write_encoder_table
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+
+    with writing(folder) as opened:
+        table = encoder_table(opened, InputTables({"classify": labels}, columns, hole))
+    if out:
+        hosts.on_first(lambda: write_encoder_table(Path(out), table))
+    return table
+
+
+def export(folder: PathLike, out: PathLike, *, finetuned: bool = False) -> Path:
+    """Write a run's ResNet for torchvision and timm.
+
+    Args:
+        folder: a run on core or on thin sections.
+        out: a .safetensors file.
+        finetuned: write the fine-tuned network's encoder, in place of the pretrained one.
+
+    Returns:
+        The file's path.
+    """
+    from corejax.app.exporting import export_encoder
+    from corejax.app.folder import Run
+
+    hosts.on_first(lambda: export_encoder(Run(folder, kind=None), Path(out), finetuned))
+    return Path(out)

@@ -1,0 +1,22 @@
+"""Self-contained pages."""
+
+from typing import Any
+
+import jinja2
+
+from corejax.app.provenance import without_folders
+
+
+def render(template: str, **values: Any) -> str:
+    """Fill a template in. Every value is escaped."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("corejax.app.pages"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    environment.filters["score"] = lambda value: "–" if value is None else f"{value:.2f}"
+    environment.filters["thousands"] = "{:,}".format
+    environment.filters["without_folders"] = without_folders
+    environment.globals["zip"] = zip
+    return environment.get_template(template).render(**values)

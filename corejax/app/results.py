@@ -1,0 +1,74 @@
+"""The predictions and their scores, as the stages hand them on."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from corejax.app.folder import Run
+from corejax.app.saved_labels import check_labels_seen
+from corejax.classifier.predictions import Predictions
+from corejax.data.layout import Layout
+from corejax.io.files import file_fingerprint, read_json, reading, replacing, write_json
+from corejax.io.tables import write_table
+
+_ARRAYS, _METRICS = "classifier/predictions.npz", "metrics.json"
+
+Metrics = dict[str, Any]
+
+
+def write_predictions(folder: Path, layout: Layout, predictions: Predictions, metrics: Metrics) -> None:
+    """Write `predictions.csv`, `metrics.json`, and the arrays that later stages read."""
+    confidence = predictions.confidence.astype(float).round(4)
+    write_table(folder / "predictions.csv", layout.table.assign(label=predictions.labels, confidence=confidence))
+    write_json(folder / _METRICS, metrics)
+    with replacing(folder / _ARRAYS) as file:
+        np.savez(
+            file, class_ids=predictions.class_ids.astype(np.uint8), confidence=predictions.confidence.astype(np.float32)
+        )
+
+
+def _mend(run: Run) -> str:
+    if run.recall("predicts"):
+        return "run `corejax predict` again"
+    stage = next((stage for stage in ("petro train", "finetune") if run.record(stage)), "classify --redo")
+    return f"run `corejax {stage}` on it again"
+
+
+def read_metrics(run: Run) -> Metrics:
+    """The contents of `metrics.json`."""
+    with reading(run.intact(_METRICS, _mend(run)), _mend(run)):
+        return read_json(run.path / _METRICS)
+
+
+def read_predictions(run: Run) -> tuple[Predictions, Metrics]:
+    """The run's current predictions, and the scores of the model that made them."""
+    check_labels_seen(run)
+    metrics, path = read_metrics(run), run.intact(_ARRAYS, _mend(run))
+    with reading(path, _mend(run)), np.load(path) as arrays:
+        return Predictions(metrics["classes"], arrays["class_ids"].astype(int), arrays["confidence"]), metrics
+
+
+def predictions_key(run: Run) -> list[str]:
+    """Changes whenever the run's predictions do."""
+    return [(run.record("finetune") or run.require("classify"))["key"], file_fingerprint(run.path / _METRICS)]
+
+
+def settings_so_far(run: Run, *stages: str) -> dict[str, dict[str, Any]]:
+    """The settings of `ingest`, and of those of these stages that are finished."""
+    finished = {stage: record["settings"] for stage in stages if (record := run.record(stage))}
+    return {"ingest": run.store.settings.values()} | finished
+
+
+def summary(metrics: dict[str, Any]) -> str:
+    """The score, in a line."""
+    if metrics["macro_f1"] is None:
+        return "no score: it takes two classes that each have labels in several blocks or groups"
+    unscored = f"; could not score {', '.join(metrics['unscored'])}" if metrics["unscored"] else ""
+    return f"macro F1 {metrics['macro_f1']:.3f}, holding out {metrics['split']['held_out']}{unscored}"
+
+
+def read_history(weights: Path) -> list[dict[str, float]]:
+    """What a saved network logged while it trained. This loads neither its arrays nor JAX."""
+    with reading(path := weights / "notes.json", "copy it again, or delete its folder to train anew"):
+        return read_json(path)["history"]

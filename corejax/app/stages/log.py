@@ -1,0 +1,134 @@
+"""`corejax log`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from corejax.app.choices import Choices
+from corejax.app.folder import Run
+from corejax.app.input_tables import InputTables
+from corejax.app.results import Metrics, predictions_key, read_predictions
+from corejax.app.runner import Stage
+from corejax.core.groups import (
+    Expert,
+    GroupLog,
+    Groups,
+    Logs,
+    correlations,
+    expert_profile,
+    group_f1,
+    group_profile,
+    read_expert,
+    resolve_groups,
+)
+from corejax.core.profiles import class_profiles, doubtful_intervals
+from corejax.data.layout import CoreLayout, Layout
+from corejax.errors import CorejaxError
+from corejax.io.files import PathLike, safe_file_names, write_json, write_text
+from corejax.io.las import las_text
+from corejax.io.tables import Table, write_table
+from corejax.progress import say
+from corejax.settings.core import LogSettings
+
+_KEPT_EXPERT = "classifier/expert.json"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The groups of classes to log, and an expert's intervals with their shares of each group."""
+
+    groups: Groups
+    expert_table: Table | None
+    expert: Expert | None
+
+
+def with_groups(choices: Choices, groups: Mapping[str, Sequence[str]] | None, expert: PathLike | None) -> Choices:
+    """The log's choices, with the two that are not settings."""
+    lists = {name: [entries] if isinstance(entries, str) else list(entries) for name, entries in (groups or {}).items()}
+    return choices.adding(groups=lists, expert=expert and Path(expert).name)
+
+
+def _expert_table(run: Run, tables: InputTables, stage: Stage) -> Table | None:
+    """The one that the command was given, or else the run's copy of the last one."""
+    if (table := tables.table(stage)) or "expert" not in stage.options:
+        return table
+    return Table.from_json(run.intact(_KEPT_EXPERT, "give `expert` again, or `forget` expert"))
+
+
+def read_comparison(run: Run, tables: InputTables, stage: Stage, layout: Layout, classes: list[str]) -> Comparison:
+    """Check the groups and the expert's table against a run's core and classes."""
+    table = _expert_table(run, tables, stage)
+    if not (table or "groups" in stage.options):
+        return Comparison({}, None, None)
+    if not isinstance(layout, CoreLayout):
+        raise CorejaxError("located images have no downhole log; leave out `groups` and `expert`")
+    try:
+        groups = resolve_groups(stage.options.get("groups"), classes, bool(table))
+        if not table:
+            return Comparison(groups, None, None)
+        expert = read_expert(table, groups, layout.sections, tables.hole)
+    except CorejaxError as error:
+        if not (recalled := [name for name in ("groups", "expert") if name in stage.recalled]):
+            raise
+        names, flags = " and ".join(f"`{name}`" for name in recalled), " ".join(f"`forget` {name}" for name in recalled)
+        raise CorejaxError(f"{error}. The run remembers {names}; give `corejax log` new ones, or {flags}") from None
+    return Comparison(groups, table.with_column("hole", expert.intervals.hole), expert)
+
+
+def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: Metrics) -> None:
+    write_table(folder / "groups.csv", pd.concat([hole.table() for hole in logs]))
+    experts = [hole.expert for hole in logs if hole.expert]
+    rows = correlations([hole.ours for hole in logs], experts) if experts else []
+    write_json(folder / "groups.json", {"groups": groups, "f1": group_f1(metrics, groups), "correlations": rows})
+    for row in rows:
+        result = "undefined" if row["r"] is None else f"r = {row['r']:.2f}, p = {row['p']:.2g}"
+        say(f"log: {row['group']} against the expert over {row['window_m']:g} m: {result}, n = {row['n']:,}")
+
+
+def _write_logs(folder: Path, logs: Logs, doubtful: pd.DataFrame) -> None:
+    write_table(folder / "log.csv", logs.table())
+    write_table(folder / "intervals.csv", pd.concat([profile.intervals() for profile in logs.profiles]))
+    write_table(folder / "doubtful.csv", doubtful)
+    for stem, profile in zip(safe_file_names(p.hole for p in logs.profiles), logs.profiles, strict=True):
+        write_text(folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.centres_m, profile.bin_m))
+
+
+def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = False) -> Logs:
+    """Write the logs, on the first host. If they are current it says so, unless `is_quiet`."""
+    if not isinstance(layout := run.store.layout, CoreLayout):
+        raise CorejaxError(f"{run.path} holds located images, which have no downhole log; go on to `corejax report`")
+    stage, (predictions, metrics) = Stage(run, "log", choices), read_predictions(run)
+    settings, comparison = stage.settings(LogSettings), read_comparison(run, tables, stage, layout, predictions.classes)
+    groups, expert = comparison.groups, comparison.expert
+    profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm)
+    logs = Logs(profiles, [])
+    for profile in profiles if groups else []:
+        theirs = expert_profile(profile, expert) if expert else None
+        logs.group_logs.append(GroupLog(group_profile(profile, groups), theirs, settings.smooth_m))
+
+    def write(folder: Path) -> None:
+        _write_logs(folder, logs, doubtful_intervals(layout, predictions.confidence))
+        if expert and expert.ungrouped:
+            say(f"log: the expert's labels {', '.join(expert.ungrouped)} are in no group, and count as none of any")
+        if groups:
+            _write_groups(folder, logs.group_logs, groups, metrics)
+
+    record = {"settings": settings.values(), "groups": groups, "compared": list(expert.shares) if expert else []}
+    is_current = stage.is_current(
+        predictions_key(run), record, list(groups), expert and expert.intervals.to_csv() + expert.shares.to_csv()
+    )
+    if is_current and is_quiet:
+        return logs
+    if comparison.expert_table:
+        run.keep(_KEPT_EXPERT, comparison.expert_table.to_json())
+    stage.remember()
+    if not expert:
+        (run.path / _KEPT_EXPERT).unlink(missing_ok=True)
+    if is_current:
+        say("log: up to date")
+    else:
+        stage.commit(write, **record)
+        say(f"log: wrote {run.path / 'log.csv'}, intervals.csv and {len(profiles)} LAS file(s)")
+    return logs

@@ -1,0 +1,19 @@
+from .classifier import Classifier
+from .features import PatchFeatures
+from .metrics import macro_f1, score
+from .model import Model, fit_model, quick_model
+from .predictions import Predictions
+from .suggestions import similar_patches, suggest_patches
+
+__all__ = [
+    "Classifier",
+    "Model",
+    "PatchFeatures",
+    "Predictions",
+    "fit_model",
+    "macro_f1",
+    "quick_model",
+    "score",
+    "similar_patches",
+    "suggest_patches",
+]

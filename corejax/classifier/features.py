@@ -1,0 +1,75 @@
+"""What is known of a patch without labels: its own features, those around it, and where it lies."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from corejax.classifier.projection import Projection
+from corejax.data.layout import Layout
+from corejax.data.neighbours import Neighbours
+
+_CONTEXT_SIGMA, _CONTEXT_REACH = 1.5, 4.5  # in patch widths
+_SAMPLE = 3000
+_BED_ROWS = 3  # a class is bedded if it tends to be found again this many rows further down
+
+
+class Points(NamedTuple):
+    """The features of some patches."""
+
+    own: np.ndarray  # float32 [M, K]
+    context: np.ndarray  # float32 [M, K]: the mean features across the core, over nearby rows
+    places_m: np.ndarray  # float64 [M, 2 or 3]
+
+    def take(self, kept: np.ndarray | slice) -> "Points":
+        """Some of the points."""
+        return Points(*(values[kept] for values in self))
+
+
+def _context_weights(positions: np.ndarray) -> sparse.csr_array:
+    """[rows, rows]: a Gaussian of the distance between rows."""
+    near = Neighbours.within(positions, _CONTEXT_REACH)
+    apart = positions[near.ids] - positions.repeat(np.diff(near.offsets), axis=0)
+    weights = np.exp(-0.5 * (apart**2).sum(1) / _CONTEXT_SIGMA**2)
+    return sparse.csr_array((weights, near.ids, near.offsets), (len(positions),) * 2) + sparse.eye_array(len(positions))
+
+
+@dataclass(frozen=True)
+class PatchFeatures:
+    """The features of every patch. A row of patches shares its context and its place."""
+
+    own: np.ndarray  # [N, K]
+    row_ids: np.ndarray  # [N]
+    context: np.ndarray  # [rows, K]
+    places_m: np.ndarray  # [rows, 2 or 3]
+    reach_m: float  # the distance over which a label's influence fades
+    sample: np.ndarray  # the ids of a random sample of the patches
+    vertical_pairs: np.ndarray | None  # [pairs, 2]: some of those, each with the patch a few rows below it
+
+    @classmethod
+    def gather(cls, own: np.ndarray, layout: Layout) -> "PatchFeatures":
+        """From each patch's own features [N, K]. Context never crosses a gap or a hole."""
+        sample = np.sort(np.random.default_rng(0).permutation(len(own))[:_SAMPLE])
+        row_ids, row_positions = layout.rows()
+        firsts = np.flatnonzero(np.diff(row_ids, prepend=-1))
+        weights = _context_weights(row_positions[firsts])
+        context = weights @ np.add.reduceat(own, firsts) / (weights @ np.bincount(row_ids))[:, None]
+        return cls(
+            own=own,
+            row_ids=row_ids,
+            context=context.astype(np.float32),
+            places_m=layout.places_m[firsts],
+            reach_m=layout.default_block_m(),
+            sample=sample,
+            vertical_pairs=layout.vertical_pairs(sample, _BED_ROWS),
+        )
+
+    @classmethod
+    def of_embeddings(cls, embeddings: np.ndarray, layout: Layout) -> "PatchFeatures":
+        """`gather`, through a projection fitted to these embeddings and not kept."""
+        return cls.gather(Projection.fit(embeddings).apply(embeddings), layout)
+
+    def take(self, ids: np.ndarray | slice) -> Points:
+        """The features of some patches."""
+        return Points(self.own[ids], self.context[self.row_ids[ids]], self.places_m[self.row_ids[ids]])

@@ -1,0 +1,6 @@
+"""Drill core and surveys: sections, located images, labels, downhole logs and the generated hole."""
+
+import lazy_loader
+
+# __init__.pyi lists the public names. Each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,29 @@
+from .cutting import cut_sections
+from .generated import GABBROS, LINEAR, LOG_GROUPS, NOISE, GeneratedHole, generate_hole
+from .groups import GroupLog, correlations, expert_profile, group_f1, group_profile, read_expert, resolve_groups
+from .labels import match_labels, read_labels
+from .profiles import Profile, class_profiles
+from .sections import Section, read_sections
+
+__all__ = [
+    "GABBROS",
+    "GeneratedHole",
+    "GroupLog",
+    "LINEAR",
+    "LOG_GROUPS",
+    "NOISE",
+    "Profile",
+    "Section",
+    "class_profiles",
+    "correlations",
+    "cut_sections",
+    "expert_profile",
+    "generate_hole",
+    "group_f1",
+    "group_profile",
+    "match_labels",
+    "read_expert",
+    "read_labels",
+    "read_sections",
+    "resolve_groups",
+]

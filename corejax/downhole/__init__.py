@@ -1,1 +1,0 @@
-"""Classes to logs."""

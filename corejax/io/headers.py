@@ -1,0 +1,81 @@
+"""What a table's column headings mean."""
+
+import functools
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+ColumnChoices = Mapping[str, str] | None  # which heading a column has, as in {"top": "Top Depth [m]"}
+
+METRES_PER = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
+_UNIT_WORDS = {
+    "m": "m|mbsf|mcd|mblf|mbs|metres?|meters?",
+    "cm": "cm|centimet(?:re|er)s?",
+    "mm": "mm|millimet(?:re|er)s?",
+    "ft": "ft(?:kb|md|rt|df|bgs|bgl)?|feet|foot|fbsf",
+    "in": "in|inch|inches",
+}
+_SCALE = r"(?:md|kb|rt|c?csf[ab]?|mbsf|mcd)?"
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column that a reader looks for."""
+
+    pattern: str  # matches a heading in lower case, without its unit, spaces and punctuation
+    unit: str = ""  # for lengths: the unit returned, and assumed where the heading has none
+    number: bool = False
+
+
+COLUMNS = {
+    "hole": Column(r"(?:hole|well|wellbore|borehole|drillhole|bh|dh)(?:id|name|no|number|code)?|uwi"),
+    "site": Column(r"site"),
+    "core": Column(r"core(?:no|number)?"),
+    "section": Column(r"(?:section|sect|sec)(?:id|name|no|number)?"),
+    "image": Column(r"(?:image|file|photo)(?:id|name|path|file)?|path"),
+    "label": Column(r"label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"),
+    "group": Column(r"group|(?:slide|sample|lesion|patient)(?:id)?"),
+    "split": Column(r"split"),
+    "top": Column(rf"(?:depth|md)?(?:top|from|start)(?:depth)?{_SCALE}", "m"),
+    "bottom": Column(rf"(?:depth|md)?(?:bottom|bot|base|to|end)(?:depth)?{_SCALE}", "m"),
+    "depth": Column(rf"depth{_SCALE}|md", "m"),
+    "x": Column(r"x", "mm"),
+    "east": Column(r"x|east|easting", "m"),
+    "north": Column(r"y|north|northing", "m"),
+    "down": Column(r"z|depth", "m"),
+    "unit": Column(r"(?:depth)?(?:units?|uom)"),
+    "geometry": Column(r"geometry"),
+    "diameter": Column(r"(?:core)?diameter", "mm"),
+    "up": Column(r"up"),
+    **{f"crop_{edge}": Column(rf"crop{edge}(?:px)?", number=True) for edge in ("left", "top", "right", "bottom")},
+}
+
+
+def unit_named(text: str) -> str | None:
+    """The unit of length that a word such as `feet`, `(m)` or `'` names, if any."""
+    word = re.sub("['′’]", "ft", text.lower().strip("()[] ."))
+    return next((unit for unit, spellings in _UNIT_WORDS.items() if re.fullmatch(spellings, word)), None)
+
+
+@functools.lru_cache(maxsize=4096)  # each cell of the first rows is tried as every column
+def parse_heading(heading: str) -> tuple[str, str | None]:
+    """A heading's bare name and its unit of length: `Top depth CSF-A (m)` -> ("topdepthcsfa", "m").
+
+    The unit is None where none is given. Any other remark in brackets stays part of the name.
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200]).lower()
+    spaced = re.sub(r"^([^'′’]*)['′’][)\]]?$", r"\1 ft", spaced)
+    spaced = re.sub(r"(top|from|start|bottom|base|to|end|depth|md)(ft|feet)$", r"\1 \2", spaced)
+    words = re.findall(r"[^\W_]+", spaced)
+    for i in reversed(range(len(words) if len(words) > 1 else 0)):
+        if unit := unit_named(words[i]):
+            return "".join(word for word in words[:i] + words[i + 1 :] if word != "in"), unit
+    return "".join(words), None
+
+
+def candidates(name: str, headings: list[str]) -> list[int]:
+    """The places of the headings that could be the column `name`. Our own spelling wins over the others."""
+    column = COLUMNS[name]
+    own = f"{name}_{column.unit}" if column.unit else name
+    exact = [i for i, heading in enumerate(headings) if heading == own]
+    return exact or [i for i, heading in enumerate(headings) if re.fullmatch(column.pattern, parse_heading(heading)[0])]

@@ -1,0 +1,209 @@
+"""The one reader and the one writer of tables."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from corejax.errors import CorejaxError, refuse
+from corejax.io.files import PathLike, read_json, write_text
+from corejax.io.headers import COLUMNS, METRES_PER, ColumnChoices, candidates, parse_heading, unit_named
+from corejax.io.sheets import FORMULA, WORKBOOKS, clean, read_sheet
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(?=\{mark}?\d)(?:\d*|[1-9]\d{{0,2}}(?:[{group} '’]\d{{3}})+)(?:\{mark}\d*)?(?:[eE][+-]?\d{{1,2}})?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The cells below a header, as text, indexed by their row in the file."""
+
+    path: Path
+    headings: list[str]
+    cells: pd.DataFrame  # a column for each heading, by place
+    chosen: Mapping[str, str]
+    delimiter: str
+
+    def to_json(self) -> str:
+        """All of it but its path."""
+        parts = {"headings": self.headings, "chosen": dict(self.chosen), "delimiter": self.delimiter}
+        return json.dumps(parts | {"rows": self.cells.index.tolist(), "cells": self.cells.to_numpy().tolist()})
+
+    @classmethod
+    def from_json(cls, path: Path) -> "Table":
+        """From a file that holds the text of `to_json`."""
+        saved = read_json(path)
+        cells = pd.DataFrame(saved["cells"], saved["rows"], dtype=str)
+        return cls(path, saved["headings"], cells, saved["chosen"], saved["delimiter"])
+
+    def at(self, row: int) -> str:
+        """Names a row in a message."""
+        return f"{self.path}, row {row}"
+
+    def with_column(self, name: str, cells: pd.Series) -> "Table":
+        """The table with a column added, unless it has that column."""
+        if self.has(name):
+            return self
+        added = self.cells.copy()
+        added[len(self.headings)] = cells
+        return Table(self.path, [*self.headings, name], added, self.chosen, self.delimiter)
+
+    def image_path(self, cell: str) -> Path:
+        """Where the image that a cell names is. Either kind of slash separates folders."""
+        return self.path.parent / cell.replace("\\", "/")
+
+    def has(self, *names: str) -> bool:
+        """Whether each of these columns is there."""
+        return all(_places(name, self.headings, self.chosen) for name in names)
+
+    def place(self, name: str) -> int:
+        """Which column is `name`."""
+        places = _places(name, self.headings, self.chosen)
+        if len(places) == 1:
+            return places[0]
+        listed = ", ".join(repr(self.headings[i]) for i in places or range(len(self.headings)))
+        if not places:
+            raise CorejaxError(
+                f'{self.path}: no {name} column among {listed}; add one, or use `columns={{"{name}": "HEADING"}}`'
+            )
+        if len({self.headings[i] for i in places}) == 1:
+            raise CorejaxError(f"{self.path}: two columns are headed {self.headings[places[0]]!r}; rename one")
+        raise CorejaxError(
+            f"{self.path}: {listed} could each be the {name} column;"
+            f' choose with `columns={{"{name}": "{self.headings[places[0]]}"}}`'
+        )
+
+    def read(self, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+        """These columns by our names for them, with lengths in our units. Blank optional cells are "" or NaN."""
+        places = {name: self.place(name) for name in [*required, *filter(self.has, optional)]}
+        frame = pd.DataFrame(
+            {name: self.cells[places[name]] if name in places else "" for name in [*required, *optional]}
+        )
+        refuse([
+            f"{self.at(row)}: {self.headings[places[name]]} is empty; fill it in or delete the row"
+            for name in required for row in frame.index[frame[name] == ""]
+        ])  # fmt: skip
+        numeric = [name for name in frame if COLUMNS[name].unit or COLUMNS[name].number]
+        numbers = self.numbers([places[name] for name in numeric if name in places])
+        for name in numeric:
+            frame[name] = numbers[places[name]] * self._scale(name, places) if name in places else np.nan
+        if "hole" in places and "site" in places:  # IODP and ICDP tables keep the two apart
+            frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
+        return frame.round(6)
+
+    def _scale(self, name: str, places: dict[str, int]) -> float | pd.Series:
+        """The unit is the heading's, or its partner's, or that in a column of units, or else our own."""
+        if not (ours := COLUMNS[name].unit):
+            return 1.0
+        partner = places.get({"top": "bottom", "bottom": "top"}.get(name, name), places[name])
+        unit = parse_heading(self.headings[places[name]])[1] or parse_heading(self.headings[partner])[1]
+        if unit or ours != "m" or not self.has("unit"):
+            return METRES_PER[unit or ours] / METRES_PER[ours]
+        units = self.cells[self.place("unit")].map(unit_named)  # may as well be geological units, which are no lengths
+        if units.notna().any():
+            refuse(
+                [
+                    f"{self.at(row)}: the unit is not m, cm, mm, ft or in; correct it"
+                    for row in units.index[units.isna()]
+                ]
+            )
+        return units.map(METRES_PER).astype(float).fillna(1.0)
+
+    def numbers(self, places: Sequence[int]) -> pd.DataFrame:
+        """These columns as numbers, all read with the one decimal mark that fits them. Blank cells are NaN."""
+        cells = self.cells[sorted(set(places))]
+        texts = {text: text.replace("−", "-").removesuffix("%").strip() for text in set(cells.to_numpy().flat) - {""}}
+        misfits = {
+            mark: {raw for raw, text in texts.items() if not form.fullmatch(text)} for mark, form in _NUMBER.items()
+        }
+        mark = min(misfits, key=lambda mark: len(misfits[mark]))
+        fault = "is not a number; correct it"
+        if not any(misfits.values()) and (commas := {raw for raw in texts if "," in raw}):
+            mark = ","
+            if self.delimiter != ";":
+                misfits[mark], fault = {min(commas)}, "could have a decimal or a thousands comma; write it without one"
+        refuse([
+            f"{self.at(row)}: {self.headings[place]} {text!r} {fault}"
+            for place in cells for row, text in cells[place][cells[place].isin(misfits[mark])].items()
+        ])  # fmt: skip
+        values = {raw: float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(mark, ".")) for raw, text in texts.items()}
+        return pd.DataFrame({place: cells[place].map(values).astype(float) for place in cells}, index=cells.index)
+
+
+def _places(name: str, headings: list[str], chosen: Mapping[str, str]) -> list[int]:
+    if name in chosen:  # a row of units may have been joined to the heading
+        form = re.compile(re.escape(clean(chosen[name])) + r"( \((?:m|cm|mm|ft|in)\))?", re.I)
+        found = [(i, match) for i, heading in enumerate(headings) if (match := form.fullmatch(heading))]
+        return [i for i, match in found if not match[1]] or [i for i, _ in found]
+    return candidates(name, headings)
+
+
+def read_table(path: PathLike, columns: ColumnChoices = None, optional_columns: ColumnChoices = None) -> Table:
+    """Read CSV (UTF-8; comma, semicolon or tab) or .xlsx.
+
+    `columns` says which heading is meant, as in {"top": "Top Depth [m]"}. So does `optional_columns`, but a
+    choice there is passed over if the table has no such heading.
+    """
+    path, chosen = Path(path), {**(optional_columns or {}), **(columns or {})}
+    if unknown := sorted(set(chosen) - set(COLUMNS)):
+        raise CorejaxError(f"`columns` {unknown[0]}: no such column; choose from {', '.join(COLUMNS)}")
+    if not path.is_file():
+        raise CorejaxError(f"{path}: no such file; check the path")
+
+    def count_known(row: list[str]) -> int:
+        return len({i for name in COLUMNS for i in _places(name, row, chosen) or candidates(name, row)})
+
+    headings, body, delimiter = read_sheet(path, count_known)
+    if not body:
+        raise CorejaxError(f"{path}: no rows below the header; add some")
+    width = len(headings)
+    mend = f"put quotes round text or numbers that hold {delimiter!r}" if delimiter else "head them"
+    refuse(
+        [
+            f"{path}, row {number}: more cells than the header has; {mend}"
+            for number, row in body.items()
+            if any(row[width:])
+        ]
+    )
+    cells = pd.DataFrame([(row + [""] * width)[:width] for row in body.values()], index=list(body), dtype=str)
+    chosen = {name: chosen[name] for name in chosen if name in (columns or {}) or _places(name, headings, chosen)}
+    table = Table(path, headings, cells, chosen, delimiter)
+    for name in chosen:
+        table.place(name)
+    return table
+
+
+def _as_text(text: str) -> str:
+    return "'" + text if FORMULA.match(text) else text
+
+
+def table_text(frame: pd.DataFrame) -> str:
+    """CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe, which we read back off."""
+    frame = frame.copy()
+    for i, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            frame.isetitem(i, frame.iloc[:, i].astype("category").map(_as_text, na_action="ignore"))
+    return frame.to_csv(header=[_as_text(name) for name in frame], index=False, lineterminator="\n")
+
+
+def write_table(path: Path, frame: pd.DataFrame) -> None:
+    """Replace `path` with `table_text`."""
+    if path.suffix.lower() in WORKBOOKS:
+        raise CorejaxError(f"{path}: tables are written as CSV; end the name in .csv")
+    write_text(path, table_text(frame))
+
+
+def check_replaceable(path: Path, headings: Sequence[str]) -> None:
+    """Refuse to write over anything but an earlier table with these very headings."""
+    if path.exists():
+        with path.open("rb") as file:
+            if file.readline(1000).strip() not in (",".join(headings).encode(), b""):
+                raise CorejaxError(f"{path} exists and is not an earlier result; give `out` another name")

@@ -1,0 +1,138 @@
+"""Plots, as data URIs. They are SVG with real text, so any name shows as it was typed."""
+
+import contextlib
+import io
+import textwrap
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.colors import to_rgba_array
+from matplotlib.figure import Figure
+
+from corejax.core.profiles import Profile
+from corejax.plots.colours import class_colours
+from corejax.plots.pictures import data_uri
+
+_MOST_ROWS = 700  # a longer log is averaged down to about the screen's resolution
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "corejax", "font.size": 9, "axes.titlesize": 9,
+    "axes.spines.top": False, "axes.spines.right": False, "axes.formatter.useoffset": False,
+    "figure.constrained_layout.use": True, "legend.frameon": False,
+}  # fmt: skip
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """The look of every plot. The browser draws the text, so glyphs that Matplotlib lacks do not matter."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")
+        yield
+
+
+def _svg(figure: Figure) -> str:
+    content = io.BytesIO()
+    figure.savefig(content, format="svg", dpi=150, metadata={"Date": None})
+    return data_uri(content.getvalue(), "svg+xml")
+
+
+def _coarse(profile: Profile, shares: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
+    """At most `_MOST_ROWS` bins: their edges and mean shares."""
+    step = -(-len(shares) // _MOST_ROWS)
+    return np.append(profile.edges_m[:-1:step], profile.edges_m[-1]), shares.groupby(
+        np.arange(len(shares)) // step
+    ).mean()
+
+
+def _tracks(profile: Profile, widths: list[float], width_in: float) -> tuple[Figure, Any]:
+    figure = Figure((width_in, 8))
+    axes = figure.subplots(1, len(widths), sharey=True, width_ratios=widths, squeeze=False)[0]
+    axes[0].set(ylim=(profile.edges_m[-1], profile.edges_m[0]), ylabel="Depth (m)")
+    return figure, axes
+
+
+def _title(text: str, width: int) -> str:
+    return textwrap.fill(text, width, max_lines=4, placeholder="…")
+
+
+@style()
+def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> str:
+    """The doubtful intervals, the largest class, all classes stacked, and a track for each class."""
+    edges_m, shares = _coarse(profile, profile.shares)
+    figure, (check, *axes) = _tracks(profile, [0.6, 0.9, 2.4] + [1] * len(colours), max(11.5, 0.75 * len(colours) + 2))
+    check.vlines([0] * len(doubtful), doubtful.top_m, doubtful.bottom_m, color="#444444", linewidth=9)
+    check.set(title="Check", xticks=[])
+    values = shares.fillna(0).to_numpy()
+    largest = to_rgba_array(colours)[values.argmax(1)] * [1, 1, 1, 0] + values.any(1)[:, None] * [0, 0, 0, 1]
+    axes[0].pcolormesh([0, 1], edges_m, largest[:, None], rasterized=True)
+    axes[0].set(title="Largest\nclass", xticks=[])
+    depths_m, percent = edges_m.repeat(2)[1:-1], 100 * values.repeat(2, axis=0)
+    for i, (name, colour) in enumerate(zip(shares, colours, strict=True)):
+        left, look = percent[:, :i].sum(1), {"color": colour, "linewidth": 0, "rasterized": True}
+        axes[1].fill_betweenx(depths_m, left, left + percent[:, i], **look)
+        axes[2 + i].fill_betweenx(depths_m, percent[:, i], **look)
+        axes[2 + i].set(title=_title(name, 11 if len(colours) > 7 else 18), xlim=(0, 100), xticks=[0, 50], xlabel="%")
+    axes[1].set(title="All classes", xlim=(0, 100), xticks=[0, 50], xlabel="% of the core")
+    return _svg(figure)
+
+
+@style()
+def group_tracks(profile: Profile, curves: dict[str, pd.DataFrame]) -> str:
+    """`group_figure`, for a page."""
+    return _svg(group_figure(profile, curves))
+
+
+@style()
+def group_figure(profile: Profile, curves: dict[str, pd.DataFrame]) -> Figure:
+    """A track for each group: its share, its running mean (rescaled where it can be) and the expert's."""
+    groups, (ours, _, _, _, _, _, expert) = list(profile.shares), class_colours(7)
+    figure, axes = _tracks(profile, [1] * len(groups), min(11.5, 2.6 * len(groups) + 1))
+    for axis, group in zip(axes, groups, strict=True):
+        smooth = " rescaled" if group in curves.get(" rescaled", []) else " running mean"
+        lines = [
+            ("", "as counted", {"color": "#bbbbbb", "linewidth": 0.5}),
+            (" expert", "expert", {"color": expert, "linewidth": 0.6}),
+            (smooth, "running mean" + ", rescaled" * (smooth == " rescaled"), {"color": ours, "linewidth": 1.8}),
+            (" expert running mean", "expert's running mean", {"color": expert, "linewidth": 1.8, "linestyle": "--"}),
+        ]
+        for kind, label, look in lines:
+            if group in curves.get(kind, []):
+                edges_m, shares = _coarse(profile, curves[kind][[group]])
+                axis.plot(100 * shares[group], (edges_m[:-1] + edges_m[1:]) / 2, label=label, **look)
+        axis.set(title=_title(group, 22), xlim=(-2, 102), xlabel="%")
+    entries = {line.get_label(): line for axis in axes for line in axis.lines}
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), len(groups) + 1))
+    return figure
+
+
+@style()
+def class_map(table: pd.DataFrame, class_ids: np.ndarray, colours: list[str]) -> str:
+    """Located images from above, coloured by class."""
+    figure = Figure((9, 7))
+    axis = figure.subplots()
+    size = float(np.clip(60_000 / len(table), 1, 80))
+    axis.scatter(
+        table.x_m, table.y_m, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True
+    )
+    axis.set(xlabel="East (m)", ylabel="North (m)", aspect="equal")
+    return _svg(figure)
+
+
+@style()
+def training_curves(history: list[dict[str, float]], along: str = "step") -> str:
+    """Each logged figure, with its validation twin if it has one."""
+    rows, colours = pd.DataFrame(history).set_index(along), class_colours(7)
+    names = [name for name in rows if name not in ("step", "epoch", "spread") and not name.startswith("validation_")]
+    figure = Figure((min(4.5 * len(names), 11.5), 2.8))
+    for axis, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        axis.plot(rows[name], ".-" if len(rows) < 30 else "-", color=colours[0], label="training")
+        if f"validation_{name}" in rows:
+            axis.plot(rows[f"validation_{name}"], ".--", color=colours[6], label="validation")
+            axis.legend()
+        axis.set(
+            xlabel=along.replace("_", " ").capitalize(), ylabel=name.replace("_", " ").capitalize().replace("f1", "F1")
+        )
+    return _svg(figure)

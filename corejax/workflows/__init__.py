@@ -1,1 +1,0 @@
-"""The stages on a run folder. They are exported from `corejax` itself."""

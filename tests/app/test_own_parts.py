@@ -1,0 +1,114 @@
+"""An encoder, an augmentation and a method from the user's own file."""
+
+import flax.linen as nn
+import jax
+import numpy as np
+import pytest
+
+import corejax
+from corejax.app import cli
+from corejax.augment import resize
+from corejax.errors import CorejaxError
+from corejax.models.network import Network
+from corejax.models.torch_weights import published_file
+from corejax.settings.training import PretrainSettings
+from corejax.training import rolling
+from corejax.training.pretraining import pretrain_encoder
+from examples.byol import BYOL
+from tests.samples import ROOT, TINY, python
+
+
+class Small(nn.Module):
+    width: int = 16
+
+    @nn.compact
+    def __call__(self, images, train):
+        x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(nn.Conv(self.width, (4, 4), 4)(images)))
+        x = nn.Dropout(0.1, deterministic=not train)(x)
+        return x.mean((1, 2)) * self.param("gain", nn.initializers.constant(2), (self.width,))
+
+
+def noisy(key, images, px):
+    views = resize(images, px)
+    return views + 0.05 * jax.random.normal(key, views.shape)
+
+
+OWN = {"arch": Small(), "augmentation": noisy, "method": BYOL, "steps": 50, "batch_size": 16, "input_px": 16}
+
+
+def test_all_three_pretrain_resume_classify_and_predict(run, hole, tmp_path, monkeypatch, capsys):
+    def interrupt(logged):
+        if logged.step == 20:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(rolling, "EVERY_S", 0)
+        corejax.pretrain(run, callback=interrupt, **OWN)
+    corejax.pretrain(run, **OWN)
+    assert "byol: resuming at step 20" in capsys.readouterr().err
+    store, resumed = corejax.load_store(run), corejax.load_encoder(run, Small())
+    unbroken = pretrain_encoder(store.patches, store.layout, PretrainSettings(**OWN))
+    jax.tree.map(np.testing.assert_array_equal, resumed.variables, unbroken.variables)
+    assert resumed.history[-1]["loss"] < resumed.history[0]["loss"] / 2 and resumed.history[-1]["spread"] > 0.1
+    online, target = (resumed.variables[part]["backbone"]["gain"] - 2 for part in ("params", "target"))
+    assert 0 < np.abs(target).sum() < np.abs(online).sum() / 2 < 8  # both start at the module's own value
+
+    cli.main(["run", str(hole.sections), "--out", str(run)])  # the command line needs none of the code
+    assert corejax.embeddings(run).shape == (2400, 16) and corejax.classify(run)["macro_f1"] > 0.3
+    assert "--method 'own Byol" in corejax.encoders(run).query("current").options.item()
+    with pytest.raises(CorejaxError, match="your own Small"):
+        corejax.predict(run, hole.sections, tmp_path / "new")
+    corejax.predict(run, hole.sections, tmp_path / "new", arch=Small())
+    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
+    with pytest.raises(CorejaxError, match="was your own; give it again"):
+        corejax.pretrain(run, retrain=True)
+
+
+def test_an_own_encoder_trains_as_a_location_guided_autoencoder(finished):
+    store, settings = corejax.load_store(finished), PretrainSettings(method="lga", arch=Small(), **TINY | {"steps": 30})
+    history = pretrain_encoder(store.patches, store.layout, settings).history
+    assert np.mean([row["reconstruction"] for row in history[-5:]]) < history[0]["reconstruction"] / 2
+
+
+SOURCE = """
+import dataclasses, flax.linen as nn
+from corejax.app.own_parts import describe_part
+WIDTH = 8
+def activation(x): return nn.relu(x) if x.ndim in {2, 4} else x
+class Mine(nn.Module):
+    depth: int
+    @nn.compact
+    def __call__(self, x, train): return activation(nn.Dense(WIDTH)(x))
+described = describe_part(Mine(1))
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        ("WIDTH = 8", "# a comment\n\nWIDTH = 8\nUNUSED = 1", True),
+        ("WIDTH = 8", "WIDTH = 9", False),
+        ("nn.relu", "nn.gelu", False),
+        ("Mine(1)", "Mine(2)", False),
+        ("(x))", "(2 * x))", False),
+    ],
+)
+def test_an_edit_of_the_code_names_another_encoder(old, new, is_same):
+    before, after = ({"__name__": __name__} for _ in range(2))
+    exec(SOURCE, before), exec(SOURCE.replace(old, new), after)
+    assert (before["described"] == after["described"]) == is_same
+
+
+def test_a_description_is_the_same_in_another_process():
+    exec(SOURCE, here := {"__name__": __name__})
+    assert python("-c", SOURCE + "print(described)").stdout.strip() == here["described"]
+
+
+@pytest.mark.slow
+def test_the_example_runs_as_its_docstring_says(run, hole):
+    try:
+        published_file(Network("resnet18", 32))
+    except CorejaxError:
+        pytest.skip("needs a download")
+    done = python(ROOT / "examples" / "byol.py", run, hole.labels)
+    assert "byol-" in done.stdout.splitlines()[1], done.stdout + done.stderr  # it beats the run's other encoder

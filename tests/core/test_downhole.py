@@ -1,0 +1,107 @@
+import json
+
+import lasio
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from corejax.core import groups
+from corejax.core.profiles import Profile, class_profiles
+from corejax.data.layout import CoreLayout
+from corejax.io.files import safe_file_names
+from corejax.io.las import las_text
+from corejax.io.tables import read_table
+
+NAMES = ["=SUM(A1)", "a.b: c", "DEPT", "grès", "砂"]
+
+
+def core(*spans_mm, patch_mm=10):
+    sections = pd.DataFrame(
+        [
+            {"top_m": top / 1000, "bottom_m": (top + length) / 1000, "rows": length // patch_mm}
+            for top, length in spans_mm
+        ]
+    )
+    sections = sections.assign(
+        hole="../x: 1", section="s", columns=2, patches=2 * sections.rows, span_mm=20, left_mm=0, roll_mm=0
+    )
+    return CoreLayout(sections, np.concatenate([np.argwhere(np.ones((rows, 2))) for rows in sections.rows]), patch_mm)
+
+
+def test_shares_gaps_and_intervals():
+    (profile,) = class_profiles(core((1000, 20), (1040, 10)), np.array([0, 0, 0, 1, 1, 1]), ["a", "b"], 10)
+    np.testing.assert_array_equal(profile.shares.a, [1, 0.5, np.nan, np.nan, 0])
+    assert profile.intervals().iloc[:, 1:].to_numpy().tolist() == [[1.0, 1.02, "a"], [1.04, 1.05, "b"]]
+
+
+def test_the_sliver_below_a_sections_last_row_is_no_gap():
+    (profile,) = class_profiles(core((0, 100), (100, 100), patch_mm=30), np.zeros(12, int), ["a", "b"], 10)
+    assert list(profile.shares.a) == [1] * 20
+
+
+@given(
+    st.lists(st.tuples(st.integers(2_999_000, 3_000_000), st.integers(10, 400)), min_size=1, max_size=4),
+    st.sampled_from([3, 10, 25, 100]),
+)
+def test_logs_of_any_sections_hold_together(spans_mm, bin_mm):
+    layout = core(*spans_mm)
+    (profile,) = class_profiles(layout, np.random.default_rng(0).integers(5, size=len(layout.cells)), NAMES, bin_mm)
+    edges_mm = (profile.edges_m * 1000).round()
+    cored = np.any([(edges_mm[1:] > top) & (edges_mm[:-1] < top + length) for top, length in spans_mm], axis=0)
+    np.testing.assert_allclose(profile.shares[cored].sum(axis=1), 1)
+    assert profile.shares[~cored].isna().all(axis=None) and (np.diff(edges_mm) == bin_mm).all()
+    intervals = profile.intervals()
+    assert (np.diff(intervals[["top_m", "bottom_m"]].to_numpy().ravel()) >= 0).all()
+    las = lasio.read(las_text(profile.hole, profile.shares, profile.centres_m, profile.bin_m))
+    np.testing.assert_allclose(las.data, np.column_stack([profile.centres_m, profile.shares]), atol=1e-7, rtol=0)
+    header = [las.well[name].value for name in ("STRT", "STOP", "STEP")]
+    assert header == pytest.approx([las.index[0], las.index[-1], bin_mm / 1000], abs=1e-7)
+    assert list(json.loads(las.other)["classes"].values()) == NAMES and las.version["VERS"].value == 2
+
+
+def test_file_names_are_safe_and_distinct():
+    assert safe_file_names(["../x", "7128/6-1", "7128_6-1", "a", "A", "CON"]) == [
+        "_._x",
+        "7128_6-1",
+        "7128_6-1_2",
+        "a",
+        "A_2",
+        "CON_",
+    ]
+
+
+def profile_of(**shares):
+    frame = pd.DataFrame(shares)
+    return Profile("A", np.arange(len(frame) + 1) / 100, frame)
+
+
+def test_correlations_use_block_means_of_the_shared_depths():
+    ours, noise = np.random.default_rng(0).random((2, 1600))
+    expert = np.where(np.arange(1600) < 1200, ours + noise, np.nan)
+    rows = groups.correlations([profile_of(altered=ours)], [profile_of(altered=expert)])
+    for row, bins in zip(rows, [1, 100, 400], strict=True):
+        expected = stats.pearsonr(*(x[:1200].reshape(-1, bins).mean(1) for x in (ours, expert)))
+        assert (row["r"], row["p"], row["n"]) == pytest.approx((*expected, 1200 // bins))
+
+
+def test_running_means_keep_gaps_and_rescaling_leaves_out_what_is_not_rock():
+    profile = profile_of(**{"altered": [0.1, 0.3, np.nan], "fresh": [0.5, 0.7, np.nan], "not rock": [0.4, 0, np.nan]})
+    rescaled = groups.rescaled(groups.running_mean(profile, 0.02))
+    np.testing.assert_allclose(rescaled, [[0.25, 0.75], [0.25, 0.75], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("top,bottom,Altered (%)\n0,0.02,25\n0.03,0.04,\n", [0.25, 0.25, np.nan, np.nan]),
+        ("top,bottom,label\n0,0.01,Zone\n0.01,0.02,altered\n0.03,1,gabbro\n", [1, 1, np.nan, 0]),
+    ],
+)
+def test_an_expert_gives_percentages_or_classes(tmp_path, text, expected):
+    (tmp_path / "e.csv").write_text(text)
+    sections = pd.DataFrame({"hole": ["A"], "top_m": 0, "bottom_m": 1})
+    expert = groups.read_expert(read_table(tmp_path / "e.csv"), {"altered": ["zone"]}, sections, None)
+    np.testing.assert_array_equal(groups.expert_profile(profile_of(altered=[0] * 4), expert).shares.altered, expected)

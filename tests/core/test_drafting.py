@@ -1,0 +1,103 @@
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+import corejax
+from corejax import CorejaxError
+from corejax.core.drafting import read_summary
+from corejax.core.names import parse_depths, parse_section_name
+from corejax.io.tables import read_table
+from tests.samples import noise, sections_table
+
+
+@pytest.mark.parametrize(
+    ("stem", "expected"),
+    [
+        ("390-U1556B-12R-3", "U1556B-12-3"),
+        ("959A30X-1", "959A-30-1"),
+        ("397-u1385i-1h-1-a_shlf11868141_20221101", "U1385I-1-1"),
+        ("CS_5057_2_A_055_3_1", "2A-55-3"),
+        ("339-U1390A-1H-cc", "U1390A-1-CC"),
+        ("GLAD9-MAL05-1B-14H-2", "1B-14-2"),
+        ("IMG_0042", "None"),
+    ],
+)
+def test_section_names(stem, expected):
+    assert str(parse_section_name(stem)) == expected
+
+
+@pytest.mark.parametrize(
+    ("stem", "expected"),
+    [
+        ("DDH001_1_0_6.2", ("DDH001", 0, 6.2)),
+        ("12_3-1__ROCK__1000.00-1001.00_AC02", ("12_3-1", 1000, 1001)),
+        ("W1 100-103 feet", ("W1", 30.48, 31.3944)),
+        ("BH1_10.0-15.0_2024-03-15", ("BH1", 10, 15)),
+        ("12,5m to 13,5m", ("", 12.5, 13.5)),
+        ("IMG_0042", None),
+    ],
+)
+def test_depths_in_names(stem, expected):
+    assert parse_depths(stem) == expected
+
+
+@given(st.text("0123456789_-., AHCXmftoıſ٣", max_size=30) | st.text(max_size=30))
+def test_any_name_parses_or_is_none(stem):
+    name, depths = parse_section_name(stem), parse_depths(stem)
+    assert (name is None or all(name)) and (depths is None or depths[1] < depths[2])
+
+
+def test_images_join_their_summary_by_name_and_the_rest_are_listed(tmp_path, capsys):
+    (tmp_path / "scans").mkdir()
+    for name in ("390-U1556B-12R-1", "390-u1556b-12r-2", "390-U1556B-13R-1", "logo"):
+        Image.fromarray(noise(60, 300)).save(tmp_path / "scans" / f"{name}.png")
+    (tmp_path / "scans" / "._390-U1556B-12R-1.png").write_text("litter")
+    (tmp_path / "s.csv").write_text(
+        "Site,Hole,Core,Sect,Top depth CSF-A (m),Bottom depth CSF-A (m)\n"
+        "U1556,B,12,1,10,10.3\nU1556,B,12,CC,10.3,10.6\n"
+    )
+    sheet = corejax.sections(tmp_path / "scans", tmp_path / "s.csv", tmp_path / "a.csv")
+    said = capsys.readouterr().err
+    assert all(f"{name}.png is not placed" in said for name in ("12r-2", "13R-1", "logo")) and "--numbered-cc" in said
+    assert "10.300 m" in sheet.read_text() and "60 mm wide" in sheet.read_text()
+    with pytest.raises(CorejaxError, match="may hold your edits"):
+        corejax.sections(tmp_path / "scans", tmp_path / "s.csv", tmp_path / "a.csv", numbered_cc=True)
+    corejax.sections(tmp_path / "scans", tmp_path / "s.csv", tmp_path / "b.csv", numbered_cc=True)
+    assert list(pd.read_csv(tmp_path / "b.csv").iloc[1]) == [
+        "U1556B",
+        "U1556B-12-CC",
+        "scans/390-u1556b-12r-2.png",
+        10.3,
+        10.6,
+        "left",
+        "flat",
+    ]
+    assert len(corejax.ingest(tmp_path / "b.csv", tmp_path / "run")) == 360
+
+
+def test_an_absurd_scale_is_drawn_and_refused(tmp_path):
+    with pytest.raises(CorejaxError, match="on its side"):
+        corejax.sections(
+            sections_table(tmp_path, {"image": noise(60, 600), "bottom_m": 1}), out=tmp_path / "sheet.html"
+        )
+    assert "10000 mm wide" in (tmp_path / "sheet.html").read_text()
+
+
+def test_real_folders_and_summaries_load(shared, tmp_path):
+    columns = {"top": "Top depth CSF-B (m)", "bottom": "Bottom depth CSF-B (m)"}
+    corejax.sections(
+        shared / "odp959a",
+        shared / "odp959a" / "SectionSummary.csv",
+        tmp_path / "a.csv",
+        columns=columns,
+        numbered_cc=True,
+    )
+    assert corejax.ingest(tmp_path / "a.csv", tmp_path / "run").layout.sections.bottom_m.max() == 283.7
+    corejax.sections(shared / "unrolled", out=tmp_path / "b.csv", geometry="cylinder")
+    assert list(pd.read_csv(tmp_path / "b.csv").top_m) == [1000, 1001, 1002]
+    assert read_summary(read_table(shared / "tables" / "GLAD9_SectionSummary.csv"))["1A", "1", "2"] == {(1.55, 2.823)}
+    assert read_summary(read_table(shared / "tables" / "U1390_reduced_SectionSummary.csv"))["U1390A", "1", "CC"] == {
+        (3.41, 3.63)
+    }

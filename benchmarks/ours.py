@@ -150,12 +150,10 @@ petro_train, petro_predict = functools.partial(_petro, trains=True), functools.p
 
 def svm(patches: int) -> Call:
     """Each patch's class, by libsvm's votes."""
-    from corejax.classifier.features import Points
-    from corejax.classifier.svm import Kernel, Svm
+    from corejax.classifier.svm import Svm
 
     known, classes, unknown = inputs.features(patches)
-    known, unknown = (Points(x, x, np.zeros((len(x), 2))) for x in (known, unknown))
-    fitted = Svm.fit(known, classes, Kernel(rows.SVM_GAMMA), rows.SVM_C)
+    fitted = Svm.fit(known, classes, rows.SVM_GAMMA, rows.SVM_C)
     return lambda: fitted.scores(unknown, by_votes=True).argmax(1)
 
 

@@ -2,7 +2,8 @@
 
     python -m experiments.ablation [--sections S --labels L] [--rows PATTERN ...]
 
-Scores are of every labelled patch in every other block, so classes count at their true abundance.
+Scores are of every labelled patch in every other block, so classes count at their true abundance. Labels are drawn
+at random from the other blocks, or bunched: each class's labels lie together in one place.
 """
 
 import argparse
@@ -35,7 +36,7 @@ class Row:
     embed: Callable[[Study, dict[str, Any]], np.ndarray] = variants.embeddings
     classify: dict[str, Any] = dataclasses.field(default_factory=dict)
     self_training: bool = False
-    reach_m: float | None = None  # an endless reach makes depth say nothing
+    depth: bool = True  # whether the labels speak for the depths near them
 
 
 DEPTH_ALONE = "No images: the nearest label"
@@ -45,10 +46,10 @@ ROWS = {
     "The paper's recipe, at equal compute": Row(
         {"recipe": "paper", "input_px": 32, "batch_size": 128, "epochs": None}, classify={"recipe": "paper"}
     ),
-    "Classifier: without depth": Row(reach_m=np.inf),
+    "Classifier: without depth": Row(depth=False),
     "Classifier: without context or depth": Row(classify={"context": False}),
     "Classifier: without the abundance correction": Row(classify={"abundance": False}),
-    "Classifier: C and gamma fixed": Row(classify={"svm_c": 3, "svm_gamma": 0.5}),
+    "Classifier: the plain SVM": Row(classify={"recipe": "paper", "svm_gamma": 0.5}),
     "Classifier: with self-training": Row(self_training=True),
     "Features: last stage only": Row(embed=variants.last_stage),
     "Features: with the last stage": Row(embed=variants.every_stage),
@@ -83,18 +84,15 @@ def _features(study: Study, row: Row) -> tuple[PatchFeatures, float]:
                 lambda _, s=seconds: s,
             )
         )
-    features = study.features_of(embeddings)
-    return dataclasses.replace(features, reach_m=row.reach_m or features.reach_m), sum(timed)
+    return study.features_of(embeddings), sum(timed)
 
 
 def _predict(study: Study, row: Row, features: PatchFeatures, known: Labels, clear: np.ndarray) -> np.ndarray:
     settings = ClassifySettings(**row.classify)
-    model = fit_model(features, known, study.blocks, settings)
+    model = fit_model(features, known, settings)
     if row.self_training:
-        model = fit_model(
-            features, variants.with_pseudo_labels(known, clear, *model.predict(features)), study.blocks, settings
-        )
-    return model.predict(features)[0]
+        model = fit_model(features, variants.with_pseudo_labels(known, clear, *model.predict(features)), settings)
+    return (model if row.depth else model.for_new_core()).predict(features)[0]
 
 
 def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
@@ -102,8 +100,8 @@ def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
     features, seconds = (None, 0.0) if name == DEPTH_ALONE else _features(study, ROWS[name])
     for draw in range(args.first_draw, args.first_draw + args.draws):
         clear, scored = study.split(draw)
-        for per_class in args.per_class:
-            known, started = study.some_labels(clear, per_class, draw), time.perf_counter()
+        for per_class, bunched in [*((count, False) for count in args.per_class), (max(args.per_class), True)]:
+            known, started = study.some_labels(clear, per_class, draw, bunched), time.perf_counter()
             if features:
                 predicted = _predict(study, ROWS[name], features, known, clear)[scored.patch_ids]
             else:
@@ -113,7 +111,7 @@ def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
             result = {
                 "row": name,
                 "draw": draw,
-                "per_class": per_class,
+                "labels": f"{per_class} {'bunched' if bunched else 'a class'}",
                 "seconds": seconds + time.perf_counter() - started,
             }
             metrics = score(scored.class_ids, predicted, study.blocks.ids[scored.patch_ids], scored.classes)
@@ -135,14 +133,8 @@ def experiment(study: Study) -> None:
         [r for name in names for r in remembered(study.out, [*key, name], functools.partial(_results, study, name))]
     )
     results.round(4).to_csv(study.out / "ablation.csv", index=False)
-    table = (
-        results.groupby(["row", "per_class"])
-        .macro_f1.agg(mean_and_sd)
-        .unstack()
-        .add_prefix("Macro F1, ")
-        .add_suffix(" a class")
-    )
-    most = results[results.per_class == max(args.per_class)].groupby("row")
+    table = results.groupby(["row", "labels"]).macro_f1.agg(mean_and_sd).unstack().add_prefix("Macro F1, ")
+    most = results[results.labels == f"{max(args.per_class)} a class"].groupby("row")
     if study.generated:
         table["F1 of veins and fractures"], table["Their logged over true share"] = (
             most.linear.agg(mean_and_sd),

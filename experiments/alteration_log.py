@@ -124,7 +124,7 @@ def experiment(study: Study) -> None:
         study.out / "alteration_log.md",
         {study.caption("Agreement with the expert, mean ± SD over draws"): summary.rename_axis("Group, window")},
     )
-    log = GroupLog(ours[0], experts[0], 4.0)  # the figures show draw 0
+    log = GroupLog.of(class_profiles(layout, class_ids, classes, 10)[0], groups, expert, 4.0)  # the figures show draw 0
     save_figure(_section_figure(study, layout, class_ids, log), study.out / "alteration_section.png")
     save_figure(group_figure(log.ours, log.curves()), study.out / "alteration_log.png")
 

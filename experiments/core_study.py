@@ -15,7 +15,7 @@ from corejax.core import GABBROS, LINEAR, NOISE, match_labels, read_labels
 from corejax.data import Blocks, Labels, assign_folds, class_key
 from corejax.io import file_fingerprint, read_table
 from corejax.settings import ClassifySettings, FinetuneSettings, IngestSettings, PretrainSettings
-from corejax.training import Trained, classes_of, resnet_classifier, train_on_classes, with_class_head
+from corejax.training import Trained, logits_at, resnet_classifier, train_on_classes, with_class_head
 from experiments.results import remembered
 
 METHODS: dict[str, dict[str, Any]] = {
@@ -87,6 +87,7 @@ class Study:
             rows = rows.assign(top_m=rows.top_m + args.margin_m, bottom_m=rows.bottom_m - args.margin_m).query(
                 "top_m < bottom_m"
             )
+        self.sections, self.label_rows = sections, rows
         self.labels, self.blocks = match_labels(rows, self.store.layout, labels), Blocks.cut(self.store.layout)
         self.key = [self.store.fingerprint, file_fingerprint(labels), args.ignore, args.margin_m]
         self.encoder = functools.cache(self._encoder)
@@ -139,10 +140,15 @@ class Study:
         class_ids[self.labels.patch_ids] = self.labels.class_ids
         return (assign_folds(self.blocks.ids, class_ids, FOLDS, draw) + draw) % FOLDS
 
-    def some_labels(self, allowed: np.ndarray, per_class: int, draw: int) -> Labels:
-        """A random `per_class` of each class, among the patches in a mask."""
+    def some_labels(self, allowed: np.ndarray, per_class: int, draw: int, bunched: bool = False) -> Labels:
+        """`per_class` of each class, among the patches in a mask: at random, or `bunched` round a random one."""
         order = np.random.default_rng(draw).permutation(np.flatnonzero(allowed[self.labels.patch_ids]))
-        chosen = [order[self.labels.class_ids[order] == c][:per_class] for c in range(len(self.labels.classes))]
+        places_m, chosen = self.store.layout.places_m[self.labels.patch_ids], []
+        for class_id in np.unique(self.labels.class_ids[order]):
+            ids = order[self.labels.class_ids[order] == class_id]
+            if bunched:
+                ids = ids[np.argsort(np.linalg.norm(places_m[ids] - places_m[ids[0]], axis=1), kind="stable")]
+            chosen.append(ids[:per_class])
         return self.labels.subset(np.sort(np.concatenate(chosen)))
 
     def predict(
@@ -162,7 +168,7 @@ class Study:
             encoder, targets = None, (known.patch_ids, known.class_ids)
         else:
             encoder, features = self.encoder(method, draw % self.args.encoders)
-            svm = fit_model(features, known, self.blocks, ClassifySettings(recipe="paper"))
+            svm = fit_model(features, known, ClassifySettings(recipe="paper"))
             if not finetune:
                 return svm.predict(features, wanted)[0]
             targets = np.flatnonzero(clear), svm.predict(features, np.flatnonzero(clear))[0]
@@ -172,7 +178,7 @@ class Study:
         else:
             start = resnet_classifier("imagenet", self.store.patch_px, len(known.classes), settings)
         trained = train_on_classes(start, self.store.patches, *targets, settings, folder=folder)
-        return classes_of(trained, self.store.patches, wanted)
+        return logits_at(trained, self.store.patches, wanted).argmax(1)
 
     def result_key(self, method: str, per_class: int, draw: int, finetune: bool) -> list[Any]:
         """Everything that a result depends on."""

@@ -9,12 +9,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+import corejax
 from corejax.io import fingerprint, read_json, write_json, write_text
 
 
 def remembered(folder: Path, key: Any, compute: Callable[[Path], Any]) -> Any:
-    """`compute(checkpoint_folder)`, run only if no result is saved under this key."""
-    path = folder / "results" / f"{fingerprint(key)}.json"
+    """`compute(checkpoint_folder)`, run only if this release has saved no result under this key."""
+    path = folder / "results" / f"{fingerprint(corejax.__version__, key)}.json"
     if not path.exists():
         write_json(path, {"key": key, "result": compute(path.with_suffix(""))})
         shutil.rmtree(path.with_suffix(""), ignore_errors=True)

@@ -34,7 +34,7 @@ def curve(study: Study, features: PatchFeatures, suggested: bool, draw: int, _: 
             if suggested
             else at_random[:count]
         )
-        model = quick_model(features, study.labels.subset(np.isin(study.labels.patch_ids, labelled)), study.blocks)
+        model = quick_model(features, study.labels.subset(np.isin(study.labels.patch_ids, labelled)))
         if count in _REPORTED:
             scores.append(macro_f1(scored.class_ids, model.predict(features, scored.patch_ids)[0]) if model else 0.0)
     return scores

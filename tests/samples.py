@@ -49,7 +49,11 @@ def ingested(folder, *rows, **options):
 
 def snapshot(folder):
     """Every file's bytes."""
-    return {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file() and p.name != ".lock"}
+    return {
+        str(p.relative_to(folder)): p.read_bytes()
+        for p in folder.rglob("*")
+        if p.is_file() and not p.name.endswith(".lock")
+    }
 
 
 def python(*arguments, devices=1, **options):

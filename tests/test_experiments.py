@@ -34,7 +34,7 @@ def test_the_ablation_and_the_suggestions(tmp_path, monkeypatch):
     real = corejax.pretrain
     monkeypatch.setattr(corejax, "pretrain", lambda folder, forget: real(folder, **TINY))
     ablation.experiment(study_of(ablation, tmp_path, "--rows", "Default", "No images*", "--per-class", "30"))
-    default, depth_alone = pd.read_csv(tmp_path / "ablation.csv").macro_f1
+    default, _, depth_alone, _ = pd.read_csv(tmp_path / "ablation.csv").macro_f1
     assert default > depth_alone
     monkeypatch.setattr(suggested_labels, "_REPORTED", [15, 90])
     suggested_labels.experiment(study_of(suggested_labels, tmp_path))

@@ -31,7 +31,7 @@ def test_experiments_and_examples_use_public_names_alone(script):
         elif isinstance(node, ast.Import):
             assert all(alias.name in PACKAGES for alias in node.names if alias.name.startswith("corejax"))
         elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "corejax":
-            assert node.attr in corejax.__all__
+            assert node.attr in [*corejax.__all__, "__version__"]
 
 
 @pytest.mark.slow

@@ -5,18 +5,19 @@ from typing import Any
 
 from corejax import hosts
 from corejax.app.choices import Choices
+from corejax.app.current_labels import take_in_labels
 from corejax.app.folder import Run
 from corejax.app.initial_weights import init_fingerprint
 from corejax.app.input_tables import InputTables
+from corejax.app.label_record import LabelRecord
 from corejax.app.runner import Stage
-from corejax.app.stages.classify import classify_stage, label_table
+from corejax.app.stages.classify import classify_stage
 from corejax.app.stages.ingest import ingest_stage
 from corejax.app.stages.log import log_stage, read_comparison, with_groups
 from corejax.app.stages.pretrain import pretrain_stage
 from corejax.app.stages.report import report_stage
 from corejax.app.watching import Watchers
 from corejax.core.generated import LOG_GROUPS, generate_hole
-from corejax.core.labels import match_labels, read_labels
 from corejax.data.layout import CoreLayout
 from corejax.data.store import Store
 from corejax.errors import CorejaxError
@@ -33,6 +34,7 @@ def run_stages(
     choices: list[Choices],
     watchers: Watchers,
     append: bool = False,
+    drop: bool = False,
     retrain: bool = False,
 ) -> Path:
     """Check every table and setting, and only then change the run. `choices` has an entry for each of `CHAIN`."""
@@ -41,21 +43,16 @@ def run_stages(
         init_fingerprint(Stage(run, "pretrain", for_pretrain).settings(PretrainSettings).init)
     classifying, logging = Stage(run, "classify", for_classify), Stage(run, "log", for_log)
 
-    def read_tables() -> None:
-        tables.read([Stage(run, "ingest", for_ingest), classifying, logging])
-        label_table(run, tables, classifying)
-
-    def check_tables(store: Store) -> None:
-        table = label_table(run, tables, classifying)
-        labels = match_labels(read_labels(table, store.layout, tables.hole), store.layout, table.path)
-        read_comparison(run, tables, logging, store.layout, labels.classes)
+    def check_tables(store: Store, record: LabelRecord) -> None:
+        take_in_labels(record, tables, classifying)
+        read_comparison(run, tables, logging, store.layout, record.require_classes(2).classes)
 
     def log() -> None:
         if isinstance(run.store.layout, CoreLayout):
             log_stage(run, tables, for_log)
 
-    hosts.on_first(read_tables)
-    ingest_stage(run, tables, for_ingest, append, check_tables)
+    hosts.on_first(lambda: tables.read([Stage(run, "ingest", for_ingest), classifying, logging]))
+    ingest_stage(run, tables, for_ingest, append=append, drop=drop, check=check_tables)
     pretrain_stage(run, for_pretrain, retrain, watchers)
     classify_stage(run, tables, for_classify)
     run.on_first(log)
@@ -74,4 +71,4 @@ def run_demo(run: Run, length_m: float, px_per_mm: float, choices: list[Choices]
     groups = {group: [name for name in names if name in hole.classes] for group, names in LOG_GROUPS.items()}
     for_log = with_groups(for_log, {group: names for group, names in groups.items() if names}, hole.expert)
     tables = InputTables({"ingest": hole.sections, "classify": hole.labels, "log": hole.expert}, None)
-    return run_stages(run, tables, [for_ingest, for_pretrain, for_classify, for_log], watchers)
+    return run_stages(run, tables, [for_ingest, for_pretrain, for_classify, for_log], watchers, drop=True)

@@ -19,7 +19,7 @@ class StageOptions(NamedTuple):
 
     settings: type[Settings]
     others: tuple[str, ...] = ()  # that it remembers too
-    is_training: bool = False  # its options name one network together, so any new one replaces all that it remembers
+    is_training: bool = False  # each set of options gives its own network, so new ones replace all the old
 
     def names(self) -> list[str]:
         """All that it remembers."""

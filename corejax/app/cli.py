@@ -21,11 +21,13 @@ from corejax.version import VERSION
 
 _COMMANDS: list[Callable[..., Any]] = [
     commands.demo, commands.run, commands.sections, commands.ingest, commands.pretrain, commands.label,
-    commands.suggest, commands.classify, commands.finetune, commands.log, commands.report, commands.predict,
-    commands.encoders, commands.export,
+    commands.labels, commands.suggest, commands.classify, commands.finetune, commands.log, commands.report,
+    commands.predict, commands.encoders, commands.export,
 ]  # fmt: skip
 _PETRO_COMMANDS: list[Callable[..., Any]] = [petro_commands.train, petro_commands.predict]
 _ON_SEVERAL_HOSTS = (commands.run, commands.pretrain, commands.finetune, commands.predict, *_PETRO_COMMANDS)
+# These print their table, unless it has an `out` to go to.
+_PRINTING = (commands.labels, commands.suggest, commands.encoders, petro_commands.predict)
 _HOST_OPTIONS = {
     "distributed": (bool, "join a TPU slice, or a Slurm or MPI job with a task for each GPU"),
     "coordinator": (str, "without one of those: HOST:PORT, where the first process listens"),
@@ -109,8 +111,8 @@ def _call(function: Callable[..., Any], arguments: tuple[str, ...], options: dic
     if place:
         hosts.connect(**{name: value for name, value in place.items() if name != "distributed"})
     options |= {name: _pairs(name, options[name]) for name in PAIRS if name in options}
-    result, out = function(*arguments, **options), inspect.signature(function).parameters.get("out")
-    if out and out.default is None and "out" not in options and hosts.is_first():  # a table with nowhere to go
+    result = function(*arguments, **options)
+    if function in _PRINTING and "out" not in options and hosts.is_first():
         print(result.to_string(index=False, na_rep="-"))
 
 

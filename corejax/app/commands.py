@@ -73,6 +73,7 @@ def run(
     hole: str | None = None,
     columns: ColumnChoices = None,
     append: bool = False,
+    drop: bool = False,
     retrain: bool = False,
     forget: Sequence[str] = (),
     tensorboard: PathLike | None = None,
@@ -93,6 +94,7 @@ def run(
         hole: the hole that a table is about, if it has no hole column.
         columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
         append: keep the sections that the run holds and the table does not list.
+        drop: remove them, though the run was trained on them.
         retrain: train anew if sections were added or edited since the encoder was trained.
         forget: the names of options that the run should no longer remember, or "all".
         tensorboard: a folder to write the training's curves to.
@@ -112,7 +114,7 @@ def run(
     choices.append(with_groups(for_log, groups, expert))
     tables = InputTables({"ingest": sections, "classify": labels, "log": expert}, columns, hole)
     with writing(out, create=True) as opened:
-        return run_stages(opened, tables, choices, Watchers(callback, tensorboard), append, retrain)
+        return run_stages(opened, tables, choices, Watchers(callback, tensorboard), append, drop, retrain)
 
 
 def sections(
@@ -151,6 +153,7 @@ def ingest(
     out: PathLike,
     *,
     append: bool = False,
+    drop: bool = False,
     columns: ColumnChoices = None,
     forget: Sequence[str] = (),
     **options: Unpack[IngestOptions],
@@ -164,6 +167,7 @@ def ingest(
         sections: a table of hole,image,top_m,bottom_m; or of image,x_m,y_m[,z_m].
         out: the run folder.
         append: keep the sections that the run holds and the table does not list.
+        drop: remove them, though the run was trained on them.
         columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
         forget: the names of options that the run should no longer remember, or "all".
         options: the fields of `corejax.settings.IngestSettings`.
@@ -177,7 +181,7 @@ def ingest(
 
     (choices,) = choices_for(["ingest"], options, forget)
     with writing(out, create=True) as opened:
-        ingest_stage(opened, InputTables({"ingest": sections}, columns), choices, append)
+        ingest_stage(opened, InputTables({"ingest": sections}, columns), choices, append=append, drop=drop)
         return opened.shared_store()
 
 
@@ -192,8 +196,8 @@ def pretrain(
 ) -> Path:
     """Train an encoder without labels, and embed every patch.
 
-    The options name one encoder together. With none, the run keeps its encoder. An interrupted training resumes, and an
-    earlier encoder comes back without training when its options are given again.
+    Each set of options trains its own encoder. With none, the run keeps its encoder. An interrupted training resumes,
+    and an earlier encoder comes back without training when its options are given again.
 
     Args:
         folder: a run that has been through `ingest`.
@@ -343,7 +347,7 @@ def label(
 
     Args:
         folder: a run that has been through `pretrain`. Labels are saved to its labels.csv as they are made.
-        labels: a table of labels to add first.
+        labels: a table to add to the run's labels first.
         port: on 127.0.0.1; 0 takes a free one.
         browser: open the page, or only print its address.
         hole: the hole that the table is about, if it has no hole column.
@@ -353,6 +357,37 @@ def label(
 
     with serving(folder, labels, port, hole, columns) as address:
         serve_until_interrupted(address, folder, browser)
+
+
+def labels(
+    folder: PathLike,
+    *,
+    add: PathLike | None = None,
+    undo: int | None = None,
+    restore: int | None = None,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> "pd.DataFrame":
+    """List the changes to a run's labels, add a table to them, or go back.
+
+    Args:
+        folder: a run that has been through `ingest`.
+        add: a table to add to the run's labels.
+        undo: cancel the change of this number, and keep the later ones.
+        restore: go back to the labels as they were just after the change of this number.
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
+
+    Returns:
+        A row for each change, oldest first. Going back is a change too, and can be undone.
+    """
+    from corejax.app.current_labels import edit_history
+    from corejax.app.folder import writing
+    from corejax.app.input_tables import InputTables
+
+    tables = InputTables({"classify": add}, columns, hole)
+    with writing(folder) as opened:
+        return _table_on_first(lambda: edit_history(opened, tables, undo, restore))
 
 
 def suggest(
@@ -437,14 +472,15 @@ def encoders(
     Returns:
         A row for each encoder, the best first.
     """
-    from corejax.app.comparing import encoder_table, write_encoder_table
+    from corejax.app.comparing import encoder_table
     from corejax.app.folder import writing
     from corejax.app.input_tables import InputTables
+    from corejax.app.result_files import write_result
 
     with writing(folder) as opened:
         table = encoder_table(opened, InputTables({"classify": labels}, columns, hole))
     if out:
-        hosts.on_first(lambda: write_encoder_table(Path(out), table))
+        hosts.on_first(lambda: write_result(opened, Path(out), table))
     return table
 
 

@@ -7,20 +7,18 @@ from typing import Any
 import pandas as pd
 
 from corejax import hosts
+from corejax.app.current_labels import labels_so_far
 from corejax.app.flags import as_command_line
 from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
 from corejax.app.provenance import is_described_part, without_folders
 from corejax.app.results import read_history
 from corejax.app.runner import Stage
-from corejax.app.stages.classify import labels_so_far
 from corejax.app.stages.embed import embed, embedded_count, read_embeddings
 from corejax.app.stages.pretrain import trainings
 from corejax.classifier.classifier import Classifier
 from corejax.data.labels import Labels
 from corejax.errors import CorejaxError
-from corejax.io.tables import check_replaceable, write_table
-from corejax.progress import say
 from corejax.settings.core import ClassifySettings
 from corejax.settings.training import PretrainSettings
 from corejax.training import checkpoints
@@ -38,7 +36,7 @@ def _can_embed(run: Run, encoder: Path, notes: dict[str, Any]) -> bool:
 
 
 def _options(settings: dict[str, Any]) -> str:
-    """What gives these settings."""
+    """The command-line options that train an encoder with these settings."""
     own = {name: value for name, value in settings.items() if is_described_part(value)}
     stand_ins: dict[str, Any] = dict.fromkeys(own, object)  # any callable counts as a part of one's own
     return as_command_line(without_folders(PretrainSettings(**settings | stand_ins).as_options() | own))
@@ -88,10 +86,3 @@ def encoder_table(run: Run, tables: InputTables) -> pd.DataFrame:
         )
     table = pd.DataFrame(rows).astype(dict.fromkeys(["loss", *_SCORES], float)).round(4)
     return table.sort_values("macro_f1", ascending=False, kind="stable", ignore_index=True)
-
-
-def write_encoder_table(out: Path, table: pd.DataFrame) -> None:
-    """Write over no file but an earlier such table."""
-    check_replaceable(out, list(table))
-    write_table(out, table)
-    say(f"encoders: wrote {out}")

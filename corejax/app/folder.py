@@ -18,7 +18,7 @@ from corejax.io.files import PathLike, checksum, read_json, reading, write_json,
 FORMAT = 2
 MANIFEST = "run.json"
 _LOCK = ".lock"
-_LITTER = {_LOCK, f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db", "desktop.ini"}
+_LITTER = {_LOCK, ".label-history.lock", f".{MANIFEST}.partial", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _RECORD_FIELDS = {
     "pretrain": {"folder", "settings", "recipe"},
     "classify": {"settings"},

@@ -1,8 +1,7 @@
 """The tables that a command was given. Each is read once, when it is first needed."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from corejax.app.runner import Stage
@@ -19,7 +18,7 @@ class InputTables:
         self.hole = hole  # of a table that has no hole column
         self._columns = dict(columns or {})
         self._tables: dict[str, Table] = {}
-        self.own: Callable[[Path], Table] = functools.cache(read_table)  # reads a table of the run's own
+        self._followed: dict[Path, Table] = {}
 
     def read(self, stages: Sequence[Stage]) -> None:
         """Read these stages' tables. Each stage then remembers the choices that its table used.
@@ -35,6 +34,12 @@ class InputTables:
         for name in self._columns:
             if self._tables and not any(name in table.chosen for table in self._tables.values()):
                 dataclasses.replace(next(iter(self._tables.values())), chosen=self._columns).place(name)
+
+    def followed(self, path: Path, columns: ColumnChoices) -> Table:
+        """A table that the run was given earlier."""
+        if path not in self._followed:
+            self._followed[path] = read_table(path, optional_columns=columns)
+        return self._followed[path]
 
     def table(self, stage: Stage) -> Table | None:
         """A stage's table, if one was given."""

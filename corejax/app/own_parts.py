@@ -4,72 +4,113 @@ The description has a fingerprint of the code, so that an edit starts a new trai
 constants, functions and classes that this refers to, outside installed packages. Comments do not count.
 """
 
+import argparse
+import contextlib
 import dataclasses
+import dis
 import functools
-import inspect
 import sys
 import sysconfig
 import types
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from corejax import hosts
 from corejax.io.files import fingerprint
 
 _INSTALLED = [*(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")), str(Path(__file__).parents[1])]
 
 
 def _is_installed(value: Any) -> bool:
-    module = sys.modules.get(getattr(value, "__module__", None) or "builtins")
+    """Whether a module, class or function is from Python itself or from an installed package."""
+    if isinstance(value, types.FunctionType):  # its own name may be that of a function that it wraps
+        module = sys.modules.get(value.__globals__.get("__name__", ""))
+    else:
+        module = value if isinstance(value, types.ModuleType) else sys.modules.get(value.__module__)
     file = getattr(module, "__file__", None) or ""
     is_built_in = module is not None and module.__name__ in sys.stdlib_module_names
     return is_built_in or "site-packages" in file or any(Path(file).is_relative_to(root) for root in _INSTALLED)
 
 
-def _names_in(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(c) for c in code.co_consts if isinstance(c, types.CodeType)))
+def _instructions(code: types.CodeType) -> list[dis.Instruction]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
+    return [*dis.get_instructions(code), *(instruction for part in inner for instruction in _instructions(part))]
 
 
-def _definition(value: Any) -> list[Any]:
-    """What a function or a class is made of."""
-    if isinstance(value, type):
-        members = {name: getattr(x, "fget", getattr(x, "__func__", x)) for name, x in vars(value).items()}
-        return [value.__bases__, {n: x for n, x in members.items() if not n.startswith("__") or n == "__call__"}]
-    used = {name: value.__globals__[name] for name in _names_in(value.__code__) & value.__globals__.keys()}
-    return [value.__code__, value.__defaults__, value.__kwdefaults__, inspect.getclosurevars(value).nonlocals, used]
+def _closure(function: types.FunctionType) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):  # a cell may still be empty
+        return dict(
+            zip(function.__code__.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True)
+        )
+    return {}
+
+
+def _function_parts(function: types.FunctionType) -> list[Any]:
+    """Its code, and the values that it reads. Of a module or a namespace, only the attributes that it names count."""
+    if _is_installed(function):
+        made_with = _closure(function) if "<locals>" in function.__qualname__ else {}  # such as an initialiser's scale
+        return [function.__qualname__, getattr(function, "__wrapped__", None), made_with]
+    instructions = _instructions(function.__code__)
+    names = {i.argval for i in instructions if i.opname == "LOAD_GLOBAL"} & function.__globals__.keys()
+    attributes = {i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    values = {name: function.__globals__[name] for name in names} | _closure(function)
+    for name, value in values.items():
+        is_own_module = isinstance(value, types.ModuleType) and not _is_installed(value)
+        if is_own_module or isinstance(value, argparse.Namespace | types.SimpleNamespace):
+            values[name] = {attribute: x for attribute, x in vars(value).items() if attribute in attributes}
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, values]
+
+
+def _class_parts(kind: type) -> list[Any]:
+    if _is_installed(kind):
+        return [kind.__qualname__]
+    special = {"__call__", "__post_init__"} | (set() if "__dataclass_params__" in vars(kind) else {"__init__"})
+    members = {name: x for name, x in vars(kind).items() if not name.startswith("__") or name in special}
+    return [kind.__bases__, {name: getattr(x, "fget", getattr(x, "__func__", x)) for name, x in members.items()}]
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """What a value is made of."""
+    match value:
+        case type():
+            return _class_parts(value)
+        case types.FunctionType():
+            return _function_parts(value)
+        case types.CodeType():
+            return [value.co_code.hex(), value.co_consts, value.co_names]
+        case types.ModuleType():
+            return [value.__name__]
+        case functools.partial():
+            return [value.func, value.args, value.keywords]
+        case types.MethodType():
+            return [value.__func__, value.__self__]
+        case Mapping():
+            return sorted(value.items(), key=lambda item: str(item[0]))
+        case list() | tuple() | set() | frozenset():
+            return value if isinstance(value, Sequence) else sorted(value, key=repr)
+        case np.ndarray() | np.generic() | jax.Array():
+            is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+            array = np.asarray(jax.random.key_data(value) if is_key else value)  # type: ignore[arg-type]
+            return [str(array.dtype), array.shape, zlib.crc32(array.tobytes())]
+        case argparse.Namespace() | types.SimpleNamespace():
+            return [vars(value)]
+    if dataclasses.is_dataclass(value):
+        return [type(value), *(getattr(value, field.name) for field in dataclasses.fields(value))]
+    if _is_installed(type(value)):  # a jitted function is known by what it wraps
+        return [type(value), getattr(value, "__wrapped__", None), getattr(value, "__name__", None)]
+    return [type(value), getattr(value, "__dict__", None)]
 
 
 def _contents(value: Any, enclosing: tuple[int, ...] = ()) -> Any:
     """A value as JSON that is the same in every process."""
-    value = inspect.unwrap(value) if callable(value) and not isinstance(value, type) else value
-    if value is None or isinstance(value, bool | int | float | str) or id(value) in enclosing:
-        return None if id(value) in enclosing else value
-    parts: Any = [type(value)]
-    if isinstance(value, type | types.FunctionType):
-        parts = [value.__qualname__] if _is_installed(value) else _definition(value)
-    elif isinstance(value, types.CodeType):
-        parts = [value.co_code.hex(), value.co_consts, value.co_names]
-    elif isinstance(value, types.ModuleType):
-        parts = [value.__name__]
-    elif isinstance(value, functools.partial):
-        parts = [value.func, value.args, value.keywords]
-    elif isinstance(value, types.MethodType):
-        parts = [value.__func__, value.__self__]
-    elif isinstance(value, Mapping):
-        parts = sorted(value.items(), key=lambda item: str(item[0]))
-    elif isinstance(value, list | tuple | set | frozenset):
-        parts = value if isinstance(value, Sequence) else sorted(value, key=repr)
-    elif isinstance(value, np.ndarray | np.generic | jax.Array):
-        parts = [str(value.dtype), value.shape, zlib.crc32(np.asarray(value).tobytes())]
-    elif dataclasses.is_dataclass(value):
-        parts += [getattr(value, field.name) for field in dataclasses.fields(value)]
-    elif not _is_installed(type(value)):
-        parts += [getattr(value, "__dict__", None)]
-    return [_contents(part, (*enclosing, id(value))) for part in parts]
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    return None if id(value) in enclosing else [_contents(part, (*enclosing, id(value))) for part in _parts(value)]
 
 
 def _name(value: Any) -> str:
@@ -79,5 +120,5 @@ def _name(value: Any) -> str:
 
 
 def describe_part(value: object) -> str:
-    """As in "own Byol 3fa2c1d0"."""
-    return f"own {_name(value)} {fingerprint(_contents(value))[:8]}"
+    """As in "own Byol 3fa2c1d0". The first host speaks for all, since the code may read its rank."""
+    return hosts.on_first(lambda: f"own {_name(value)} {fingerprint(_contents(value))[:8]}")

@@ -27,7 +27,7 @@ def train(
 ) -> dict[str, Any]:
     """Train a classifier on labelled photographs.
 
-    The options name one model together; with none, the last ones hold. An interrupted training resumes.
+    Each set of options trains its own model; with none, the last ones hold. An interrupted training resumes.
 
     Args:
         images: class folders (with or without train and test), a table of image,label[,group][,split], or tfds:NAME.

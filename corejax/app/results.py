@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from corejax.app.current_labels import check_labels_seen
 from corejax.app.folder import Run
-from corejax.app.saved_labels import check_labels_seen
 from corejax.classifier.predictions import Predictions
 from corejax.data.layout import Layout
 from corejax.io.files import file_fingerprint, read_json, reading, replacing, write_json
 from corejax.io.tables import write_table
+from corejax.progress import say
 
 _ARRAYS, _METRICS = "classifier/predictions.npz", "metrics.json"
+FAMILIARITY = "classifier/familiarity.npy"
 
 Metrics = dict[str, Any]
 
@@ -24,8 +26,24 @@ def write_predictions(folder: Path, layout: Layout, predictions: Predictions, me
     write_json(folder / _METRICS, metrics)
     with replacing(folder / _ARRAYS) as file:
         np.savez(
-            file, class_ids=predictions.class_ids.astype(np.uint8), confidence=predictions.confidence.astype(np.float32)
+            file,
+            class_ids=predictions.class_ids.astype(np.uint8),
+            confidence=predictions.confidence.astype(np.float32),
+            is_unfamiliar=predictions.is_unfamiliar,
         )
+
+
+def read_familiarity(run: Run) -> np.ndarray:
+    """What `classify` found for each patch. A run of format 1 has none."""
+    if FAMILIARITY not in run.require("classify")["outputs"]:
+        return np.ones(len(run.store))
+    return np.load(run.intact(FAMILIARITY, "run `corejax classify` on it again"))
+
+
+def say_unfamiliar(stage: str, predictions: Predictions) -> None:
+    """Tell the user if any core is unlike the labelled core."""
+    if share := predictions.is_unfamiliar.mean():
+        say(f"{stage}: {100 * share:.3g} % of the patches are unlike those near the labels, so their confidence is low")
 
 
 def _mend(run: Run) -> str:
@@ -46,7 +64,10 @@ def read_predictions(run: Run) -> tuple[Predictions, Metrics]:
     check_labels_seen(run)
     metrics, path = read_metrics(run), run.intact(_ARRAYS, _mend(run))
     with reading(path, _mend(run)), np.load(path) as arrays:
-        return Predictions(metrics["classes"], arrays["class_ids"].astype(int), arrays["confidence"]), metrics
+        familiarity = 1.0 - arrays.get("is_unfamiliar", 0)  # later stages need no more than that
+        return Predictions(
+            metrics["classes"], arrays["class_ids"].astype(int), arrays["confidence"], familiarity
+        ), metrics
 
 
 def predictions_key(run: Run) -> list[str]:

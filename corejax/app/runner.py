@@ -54,7 +54,9 @@ class Stage:
     def remember(self) -> None:
         """Keep the options for the next time, and say which are from the last."""
         if self.recalled:
-            say(f"{self.name}: as before, with {as_command_line(self.recalled)}; --forget clears an option")
+            copy = " (the run's copy)" if "expert" in self.recalled else ""
+            in_order = dict(sorted(self.recalled.items(), key=lambda item: item[0] == "expert"))
+            say(f"{self.name}: as before, with {as_command_line(in_order)}{copy}; --forget clears an option")
             self.recalled = {}
         if self.run.manifest["options"].get(self.name, {}) != (options := described(self.options)):
             self.run.manifest["options"][self.name] = options

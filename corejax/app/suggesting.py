@@ -5,14 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from corejax.app.current_labels import labels_so_far
 from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
-from corejax.app.stages.classify import labels_so_far
 from corejax.app.stages.embed import read_embeddings
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.model import quick_model
 from corejax.classifier.suggestions import similar_patches, suggest_patches
-from corejax.data.splits import Blocks
 from corejax.errors import CorejaxError
 from corejax.io.tables import write_table
 from corejax.progress import say
@@ -29,7 +28,7 @@ def suggestion_table(run: Run, tables: InputTables, count: int, like: int | None
         )
     features = PatchFeatures.of_embeddings(read_embeddings(run), layout)
     known = labels_so_far(run, tables, least_classes=1)
-    model = quick_model(features, known, Blocks.cut(layout)) if known else None
+    model = quick_model(features, known) if known else None
     labelled = known.patch_ids if known else np.empty(0, int)
     if like is None:
         ids = suggest_patches(features, labelled, model, count, seed)

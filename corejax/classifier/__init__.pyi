@@ -1,3 +1,4 @@
+from .adaptation import LabelledCore, predict_adapted
 from .classifier import Classifier
 from .features import PatchFeatures
 from .metrics import macro_f1, score
@@ -7,7 +8,9 @@ from .suggestions import similar_patches, suggest_patches
 
 __all__ = [
     "Classifier",
-    "Model",
+    "LabelledCore",
+"predict_adapted",
+"Model",
     "PatchFeatures",
     "Predictions",
     "fit_model",

@@ -6,31 +6,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
+from corejax.classifier.calibration import Calibration
+from corejax.classifier.familiarity import ClassMeans, Reference, reference_ids
 from corejax.classifier.features import PatchFeatures
-from corejax.classifier.model import Model, ScaledSvm, fit_model
+from corejax.classifier.model import Model, fit_model
 from corejax.classifier.predictions import Predictions
 from corejax.classifier.projection import Projection
 from corejax.classifier.validation import cross_validate, hole_scores
 from corejax.data.labels import Labels
 from corejax.data.layout import Layout
-from corejax.data.splits import Blocks
+from corejax.data.splits import Blocks, block_ids_of
 from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, reading, replacing
 from corejax.settings.core import ClassifySettings
 
-_UNSCORED_CONFIDENCE = 0.5
-
 
 @dataclass(frozen=True)
 class Classifier:
-    """Principal components, the SVMs and their calibration."""
+    """Principal components, the model, its calibration, and what the labelled core is like."""
 
     projection: Projection
     model: Model
-    calibration: np.ndarray  # slope and offset from a class's margin to the log odds of being right
-    ceilings: np.ndarray  # [classes]: the most confidence; low for a class that could not be scored
+    calibration: Calibration
+    reference: Reference
     metrics: dict[str, Any]  # its scores with whole blocks held out, as in `metrics.json`
 
     @classmethod
@@ -44,61 +43,64 @@ class Classifier:
     def fit_predict(
         cls, embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings | None = None
     ) -> tuple["Classifier", Predictions]:
-        """`fit`, and then `predict` for the same patches, whose features are computed only once."""
-        classifier, features = cls._fit(embeddings, layout, labels, settings or ClassifySettings())
-        return classifier, classifier._predict(features)
+        """`fit`, and classify the same patches. Unlike in `predict`, the labels also speak for the depths near them."""
+        classifier, model, features, blocks = cls._fit(embeddings, layout, labels, settings or ClassifySettings())
+        predictions = classifier._calibrated(*model.predict(features))
+        familiarity = classifier.reference.familiarity(embeddings, predictions.class_ids, blocks.ids)
+        is_labelled = np.isin(blocks.ids, blocks.ids[labels.patch_ids])
+        return classifier, predictions.lowered(np.where(is_labelled, 1, familiarity))
 
     @classmethod
     def _fit(
         cls, embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings
-    ) -> tuple["Classifier", PatchFeatures]:
+    ) -> tuple["Classifier", Model, PatchFeatures, Blocks]:
         _check_embeddings(embeddings, layout)
         if len(set(labels.class_ids)) < 2 or labels.patch_ids.max() >= len(embeddings):
             raise CorejaxError(f"give labels of at least two classes, on patches from 0 to {len(embeddings) - 1}")
         projection, blocks = Projection.fit(embeddings), Blocks.cut(layout, settings.block_m)
         features = PatchFeatures.gather(projection.apply(embeddings), layout)
-        model = fit_model(features, labels, blocks, settings)
+        if not features.own[features.sample].std(0).any():
+            raise CorejaxError("every patch has the same embedding, so the encoder tells nothing apart; train another")
+        model = fit_model(features, labels, settings)
         metrics, calibration = cross_validate(features, labels, blocks, settings, model)
         metrics["holes"] = hole_scores(features, labels, layout, blocks, settings)
-        ceilings = np.where(np.isin(labels.classes, metrics["unscored"]), _UNSCORED_CONFIDENCE, 1.0)
-        return cls(projection, model, calibration, ceilings, metrics), features
+        ids, portable = reference_ids(blocks.ids, labels), model.for_new_core()
+        predicted = portable.predict(features, ids)[0]
+        reference = Reference.fit(embeddings[ids], predicted, blocks.ids[ids], len(labels.classes), blocks.block_m)
+        return cls(projection, portable, calibration, reference, metrics), model, features, blocks
 
     def predict(self, embeddings: np.ndarray, layout: Layout) -> Predictions:
-        """The class of every patch of a layout, from its embedding [N, D] under the same encoder."""
+        """The class of every patch of new core, from its embedding [N, D] under the same encoder."""
         _check_embeddings(embeddings, layout)
-        return self._predict(PatchFeatures.gather(self.projection.apply(embeddings), layout))
+        predictions = self._calibrated(
+            *self.model.predict(PatchFeatures.gather(self.projection.apply(embeddings), layout))
+        )
+        block_ids = block_ids_of(layout, self.reference.block_m)
+        return predictions.lowered(self.reference.familiarity(embeddings, predictions.class_ids, block_ids))
 
-    def _predict(self, features: PatchFeatures) -> Predictions:
-        class_ids, margins = self.model.predict(features)
-        confidence = np.minimum(expit(np.polyval(self.calibration, margins)), self.ceilings[class_ids])
-        return Predictions(self.metrics["classes"], class_ids, confidence)
+    def _calibrated(self, class_ids: np.ndarray, margins: np.ndarray) -> Predictions:
+        return Predictions(self.metrics["classes"], class_ids, self.calibration.confidence(class_ids, margins))
 
     def save(self, path: PathLike) -> None:
         """Write one .npz file of plain arrays."""
-        arrays: dict[str, Any] = self.projection._asdict() | {
-            "calibration": self.calibration,
-            "ceilings": self.ceilings,
-        }
-        arrays["metrics"] = np.frombuffer(json.dumps(self.metrics).encode(), np.uint8)
-        for name, svm in self.model._asdict().items():
-            arrays |= {f"{name}.{key}": x for key, x in svm.arrays().items()} if svm else {}
+        arrays: dict[str, Any] = self.model.arrays()
+        for part in (self.projection, self.calibration, self.reference.class_means):
+            arrays |= part._asdict()
+        arrays |= {"usual_shift": self.reference.usual_shift, "block_m": self.reference.block_m}
         with replacing(Path(path)) as file:
-            np.savez(file, **arrays)
+            np.savez(file, metrics=np.frombuffer(json.dumps(self.metrics).encode(), np.uint8), **arrays)
 
     @classmethod
-    def load(cls, path: PathLike, metrics: dict[str, Any] | None = None) -> "Classifier":
-        """What `save` wrote, with other `metrics` if they are given."""
+    def load(cls, path: PathLike) -> "Classifier":
+        """What `save` wrote."""
         with reading(Path(path), "copy it again, or classify again"), np.load(path) as saved:
-            alone, in_context = (
-                {key.partition(".")[2]: saved[key] for key in saved if key.startswith(f"{name}.")}
-                for name in Model._fields
-            )
-            model = Model(ScaledSvm.from_arrays(alone), ScaledSvm.from_arrays(in_context) if in_context else None)
-            projection, metrics = (
-                Projection(saved["mean"], saved["matrix"]),
-                metrics or json.loads(saved["metrics"].tobytes()),
-            )
-            return cls(projection, model, saved["calibration"], saved["ceilings"], metrics)
+
+            def part(kind: Any) -> Any:
+                return kind(*(saved[name] for name in kind._fields))
+
+            reference = Reference(part(ClassMeans), float(saved["usual_shift"]), float(saved["block_m"]))
+            metrics = json.loads(saved["metrics"].tobytes())
+            return cls(part(Projection), Model.from_arrays(saved), part(Calibration), reference, metrics)
 
 
 def _check_embeddings(embeddings: np.ndarray, layout: Layout) -> None:

@@ -1,30 +1,20 @@
 """What is known of a patch without labels: its own features, those around it, and where it lies."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from corejax.classifier.projection import Projection
 from corejax.data.layout import Layout
 from corejax.data.neighbours import Neighbours
 
 _CONTEXT_SIGMA, _CONTEXT_REACH = 1.5, 4.5  # in patch widths
+LAG_STEP_M = 0.1
+LAGS_M = np.append(0, np.arange(LAG_STEP_M / 2, 3, LAG_STEP_M))
 _SAMPLE = 3000
 _BED_ROWS = 3  # a class is bedded if it tends to be found again this many rows further down
-
-
-class Points(NamedTuple):
-    """The features of some patches."""
-
-    own: np.ndarray  # float32 [M, K]
-    context: np.ndarray  # float32 [M, K]: the mean features across the core, over nearby rows
-    places_m: np.ndarray  # float64 [M, 2 or 3]
-
-    def take(self, kept: np.ndarray | slice) -> "Points":
-        """Some of the points."""
-        return Points(*(values[kept] for values in self))
 
 
 def _context_weights(positions: np.ndarray) -> sparse.csr_array:
@@ -35,6 +25,14 @@ def _context_weights(positions: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((weights, near.ids, near.offsets), (len(positions),) * 2) + sparse.eye_array(len(positions))
 
 
+def _lagged_rows(places_m: np.ndarray, rows: np.ndarray, spacing_m: float) -> np.ndarray:
+    downwards = np.eye(places_m.shape[1])[-1]
+    found = KDTree(places_m).query(places_m[rows] + LAGS_M[:, None, None] * downwards, distance_upper_bound=spacing_m)[
+        1
+    ]
+    return np.where(found < len(places_m), found, -1)
+
+
 @dataclass(frozen=True)
 class PatchFeatures:
     """The features of every patch. A row of patches shares its context and its place."""
@@ -43,9 +41,10 @@ class PatchFeatures:
     row_ids: np.ndarray  # [N]
     context: np.ndarray  # [rows, K]
     places_m: np.ndarray  # [rows, 2 or 3]
-    reach_m: float  # the distance over which a label's influence fades
+    block_m: float  # the layout's default
     sample: np.ndarray  # the ids of a random sample of the patches
     vertical_pairs: np.ndarray | None  # [pairs, 2]: some of those, each with the patch a few rows below it
+    lagged_rows: np.ndarray  # [lags, some rows]: the row that lies each of `LAGS_M` below, or -1
 
     @classmethod
     def gather(cls, own: np.ndarray, layout: Layout) -> "PatchFeatures":
@@ -55,21 +54,19 @@ class PatchFeatures:
         firsts = np.flatnonzero(np.diff(row_ids, prepend=-1))
         weights = _context_weights(row_positions[firsts])
         context = weights @ np.add.reduceat(own, firsts) / (weights @ np.bincount(row_ids))[:, None]
+        places_m, vertical_pairs = layout.places_m[firsts], layout.vertical_pairs(sample, _BED_ROWS)
         return cls(
             own=own,
             row_ids=row_ids,
             context=context.astype(np.float32),
-            places_m=layout.places_m[firsts],
-            reach_m=layout.default_block_m(),
+            places_m=places_m,
+            block_m=layout.default_block_m(),
             sample=sample,
-            vertical_pairs=layout.vertical_pairs(sample, _BED_ROWS),
+            vertical_pairs=vertical_pairs,
+            lagged_rows=_lagged_rows(places_m, np.unique(row_ids[sample]), layout.spacing_m),
         )
 
     @classmethod
     def of_embeddings(cls, embeddings: np.ndarray, layout: Layout) -> "PatchFeatures":
         """`gather`, through a projection fitted to these embeddings and not kept."""
         return cls.gather(Projection.fit(embeddings).apply(embeddings), layout)
-
-    def take(self, ids: np.ndarray | slice) -> Points:
-        """The features of some patches."""
-        return Points(self.own[ids], self.context[self.row_ids[ids]], self.places_m[self.row_ids[ids]])

@@ -1,106 +1,109 @@
-"""The patch classifier: one SVM that sees a patch alone, and one that sees beds in their context.
+"""The patch classifier. The picture decides, and for bedded classes the surroundings and nearby labels have a say.
 
-Context helps with beds and would erase veins. So the first SVM alone decides whether a patch is of a thin class,
-and the second only chooses among the bedded ones.
+Context would erase veins. So a patch's own features decide whether it is of a thin class, and context only chooses
+among the bedded ones.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 
-from corejax.classifier.features import PatchFeatures, Points
-from corejax.classifier.svm import Kernel, OneVsOne, Svm
-from corejax.classifier.tuning import Candidate, CrossValidation, abundance_offsets
+from corejax.classifier.beds import NearbyLabels, correlation_length_m, find_bedded
+from corejax.classifier.calibration import margins_of
+from corejax.classifier.features import PatchFeatures
+from corejax.classifier.svm import OneVsOne, Svm
 from corejax.data.labels import Labels
-from corejax.data.splits import Blocks, scorable
-from corejax.settings import ClassifySettings
+from corejax.settings.core import ClassifySettings
 
 MOST_FITTED = 6000  # labelled patches: an SVM's cost grows with their square
 _MOST_FITTED_QUICKLY = 1000  # so that a fit takes well under a second
-_MOST_TUNED = 500
-_TUNING_FOLDS = 4
-_GAMMA_AND_C = [(0.5, 3.0), (0.15, 10.0), (1.5, 10.0)]  # the first is the default
-_CONTEXT_AND_PLACE = [(0.3, 0.4), (0.3, 0.0), (0.0, 0.0)]
-_BEDDED_SHARE = 0.3  # of a class's patches have the same class a few rows below
+_MOST_VOTING = 600  # labels of bedded classes. More would drown the picture
+_GAMMA, _C, _LINEAR_C = 0.5, 3.0, 10.0
+_SVM_INVERSE_TEMPERATURE = 2.5  # turns its decision values into about log odds
+_LINEAR_WEIGHT = 2 / 3  # of logistic regression, against the SVM
+_CONTEXT_WEIGHT = 0.5  # of the surroundings, against the patch itself
+_ABUNDANCE_WEIGHT, _RARE_FACTOR = 0.6, 1.5  # a class counts as rare once its labels overstate it this many times
 _CHUNK = 32_768
 
 
-class ScaledSvm(NamedTuple):
-    """An SVM whose scores are scaled to log odds and corrected for the classes' abundance."""
+@dataclass(frozen=True)
+class Model:
+    """Over K classes, those of `class_ids`."""
 
     svm: Svm
-    c: float
-    inverse_temperature: float
-    offsets: np.ndarray  # [K]
+    linear: np.ndarray  # [D + 1, K]: logistic regression's weights and offsets
+    is_svm_alone: bool  # as in the paper
+    offsets: np.ndarray  # [K]: the correction for abundance
+    is_bedded: np.ndarray  # [K]; none are if context is not used
+    nearby: NearbyLabels | None
 
-    def logits(self, points: Points) -> np.ndarray:
-        """[N, K], for the classes `svm.one_vs_one.class_ids`."""
-        return self.inverse_temperature * self.svm.scores(points, by_votes=not self.offsets.any()) + self.offsets
+    @property
+    def class_ids(self) -> np.ndarray:
+        """[K]: the classes that it has seen."""
+        return self.svm.one_vs_one.class_ids
 
-    def arrays(self) -> dict[str, np.ndarray]:
-        """Everything, as plain arrays."""
-        numbers = {
-            "kernel": np.array(self.svm.kernel),
-            "scalars": np.array([self.c, self.inverse_temperature]),
-            "offsets": self.offsets,
-        }
-        return numbers | self.svm.support._asdict() | self.svm.one_vs_one._asdict()
+    def linear_logits(self, features: np.ndarray) -> np.ndarray:
+        """[..., D] -> [..., K], by logistic regression alone."""
+        return features @ self.linear[:-1] + self.linear[-1]
 
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "ScaledSvm":
-        """What `arrays` gave."""
-        support, one_vs_one = (
-            Points(*(arrays[n] for n in Points._fields)),
-            OneVsOne(*(arrays[n] for n in OneVsOne._fields)),
-        )
-        c, inverse_temperature = arrays["scalars"].tolist()
-        return cls(
-            Svm(Kernel(*arrays["kernel"].tolist()), support, one_vs_one), c, inverse_temperature, arrays["offsets"]
-        )
+    def logits(self, features: np.ndarray) -> np.ndarray:
+        """[N, D] -> [N, K], from each patch's own features."""
+        by_svm = _SVM_INVERSE_TEMPERATURE * self.svm.scores(features, by_votes=self.is_svm_alone)
+        weight = 0 if self.is_svm_alone else _LINEAR_WEIGHT
+        return (1 - weight) * by_svm + weight * self.linear_logits(features) + self.offsets
 
+    def _bed_logits(self, features: PatchFeatures, ids: np.ndarray, own_logits: np.ndarray) -> np.ndarray:
+        rows, row_ids = np.unique(features.row_ids[ids], return_inverse=True)
+        around = _CONTEXT_WEIGHT * self.linear_logits(features.context[rows])[:, self.is_bedded]
+        if self.nearby:
+            around = around + self.nearby.log_prior(features.places_m[rows], features.context[rows])
+        return (1 - _CONTEXT_WEIGHT) * own_logits[:, self.is_bedded] + around[row_ids]
 
-def _margin(logits: np.ndarray) -> np.ndarray:
-    best = np.partition(logits, -2, axis=1)
-    return best[:, -1] - best[:, -2]
-
-
-class Model(NamedTuple):
-    """The SVM for each patch alone, and the one for bedded classes in their context."""
-
-    alone: ScaledSvm
-    in_context: ScaledSvm | None
-
-    def _predict(self, points: Points) -> tuple[np.ndarray, np.ndarray]:
-        logits, classes = self.alone.logits(points), self.alone.svm.one_vs_one.class_ids
-        class_ids, margin = classes[logits.argmax(1)], _margin(logits)
-        if self.in_context and (in_bed := np.isin(class_ids, bedded := self.in_context.svm.one_vs_one.class_ids)).any():
-            over_thin = logits[in_bed].max(1) - logits[in_bed][:, ~np.isin(classes, bedded)].max(1, initial=-np.inf)
-            logits = self.in_context.logits(points.take(in_bed))
-            class_ids[in_bed], margin[in_bed] = bedded[logits.argmax(1)], np.minimum(_margin(logits), over_thin)
-        return class_ids, margin
+    def _predict(self, features: PatchFeatures, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits = self.logits(features.own[ids])
+        best, margins = logits.argmax(1), margins_of(logits)
+        if (in_bed := self.is_bedded[best]).any():
+            logits = logits[in_bed]
+            over_thin = logits.max(1) - logits[:, ~self.is_bedded].max(1, initial=-np.inf)
+            logits = self._bed_logits(features, ids[in_bed], logits)
+            best[in_bed] = np.flatnonzero(self.is_bedded)[logits.argmax(1)]
+            margins[in_bed] = np.minimum(margins_of(logits), over_thin)
+        return self.class_ids[best], margins
 
     def predict(self, features: PatchFeatures, ids: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The class of these patches (default: all), and its margin over the second best, in log odds."""
         ids = np.arange(len(features.own)) if ids is None else ids
-        results = [self._predict(features.take(ids[start : start + _CHUNK])) for start in range(0, len(ids), _CHUNK)]
+        results = [self._predict(features, ids[start : start + _CHUNK]) for start in range(0, len(ids), _CHUNK)]
         class_ids, margins = zip(*results, strict=True)
         return np.concatenate(class_ids), np.concatenate(margins)
 
+    def for_new_core(self) -> "Model":
+        """Without the labels' depths, which say nothing of other core, whatever its holes are called."""
+        return dataclasses.replace(self, nearby=None)
+
     def describe(self, classes: list[str]) -> dict[str, object]:
-        """What was chosen, for `metrics.json`."""
-        kernel, bedded = (
-            (self.in_context or self.alone).svm.kernel,
-            self.in_context.svm.one_vs_one.class_ids if self.in_context else np.empty(0, int),
-        )
-        chosen = {
-            "svm_c": self.alone.c,
-            "svm_gamma": kernel.gamma,
-            "context_weight": kernel.context,
-            "place_weight": kernel.place,
+        """What was found from the data, for `metrics.json`."""
+        return {
+            "classes_in_context": [classes[i] for i in self.class_ids[self.is_bedded]],
+            "label_reach_m": round(self.nearby.reach_m, 3) if self.nearby else None,
         }
-        return {**chosen, "classes_in_context": [classes[i] for i in bedded]}
+
+    def arrays(self) -> dict[str, Any]:
+        """`for_new_core`, as plain arrays."""
+        svm = {"gamma": self.svm.gamma, "support": self.svm.support, **self.svm.one_vs_one._asdict()}
+        return svm | {name: getattr(self, name) for name in ("linear", "is_svm_alone", "offsets", "is_bedded")}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Model":
+        """What `arrays` gave."""
+        svm = Svm(float(arrays["gamma"]), arrays["support"], OneVsOne(*(arrays[name] for name in OneVsOne._fields)))
+        return cls(svm, arrays["linear"], bool(arrays["is_svm_alone"]), arrays["offsets"], arrays["is_bedded"], None)
 
 
 def subsample(labels: Labels, most: int, seed: int) -> Labels:
@@ -113,73 +116,53 @@ def subsample(labels: Labels, most: int, seed: int) -> Labels:
     return labels.subset(np.sort(by_row.index[np.argsort(turn, kind="stable")[:most]]))
 
 
-def _fit_scaled_svm(
-    features: PatchFeatures,
-    labels: Labels,
-    blocks: Blocks,
-    candidates: Sequence[Candidate],
-    settings: ClassifySettings,
-    sample: np.ndarray,
-) -> ScaledSvm:
-    few = subsample(labels, _MOST_TUNED, settings.seed)
-    folds = [
-        (training, scorable(few.class_ids, training, held_out))
-        for training, held_out in blocks.folds(few.patch_ids, few.class_ids, settings.seed, _TUNING_FOLDS)
-    ]
-    (kernel, c), inverse_temperature = CrossValidation(
-        features.take(few.patch_ids),
-        few.class_ids,
-        blocks.ids[few.patch_ids],
-        [fold for fold in folds if fold[1].any()],
-    ).choose(candidates)
-    svm = Svm.fit(features.take(labels.patch_ids), labels.class_ids, kernel, c)
-    shares = np.unique(labels.class_ids, return_counts=True)[1] / len(labels.class_ids)
-    corrected = settings.abundance and len(sample)
-    return ScaledSvm(
-        svm,
-        c,
-        inverse_temperature,
-        abundance_offsets(inverse_temperature * svm.scores(features.take(sample)), shares) if corrected else 0 * shares,
-    )
+def _logistic_regression(features: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
+    fitted = LogisticRegression(max_iter=500)  # C goes into the weights, as scikit-learn 1.10 renames it
+    fitted.fit(features, class_ids, np.full(len(features), _LINEAR_C))
+    weights = np.vstack([fitted.coef_.T, fitted.intercept_]).astype(np.float32)
+    return np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights  # two classes share one column
 
 
-def _bedded_classes(features: PatchFeatures, alone: ScaledSvm) -> np.ndarray:
-    """The classes that tend to go on downhole. In a survey, all."""
-    classes = alone.svm.one_vs_one.class_ids
-    if features.vertical_pairs is None:
-        return classes
-    if not len(features.vertical_pairs):
-        return classes[:0]
-    above, below = (alone.svm.scores(features.take(ids)).argmax(1) for ids in features.vertical_pairs.T)
-    again, found = np.bincount(above, above == below, len(classes)), np.bincount(above, minlength=len(classes))
-    return classes[again / (found + 2) >= _BEDDED_SHARE]
+def _abundance_offsets(predicted: np.ndarray, labelled: np.ndarray) -> np.ndarray:
+    """Lower the logits of rare classes, given each class's count in a sample's predictions and in the labels.
+
+    People label about as many patches of a rare class as of a common one, so a classifier finds the rare one too often.
+    """
+    ratio = ((predicted + 1) / predicted.sum()) / (labelled / labelled.sum())
+    return _ABUNDANCE_WEIGHT * np.minimum(np.log(_RARE_FACTOR * ratio), 0).astype(np.float32)
 
 
-def fit_model(
-    features: PatchFeatures, labels: Labels, blocks: Blocks, settings: ClassifySettings, most: int = MOST_FITTED
-) -> Model:
-    """Fit to labels of at least two classes. Every choice is made from these labels alone."""
+def _with_beds(model: Model, features: PatchFeatures, labels: Labels, seed: int) -> Model:
+    """The model with context, if two or more of its classes turn out to be bedded."""
+    if features.vertical_pairs is None or not len(features.vertical_pairs):
+        return model
+    above, below = (model.logits(features.own[ids]).argmax(1) for ids in features.vertical_pairs.T)
+    if (is_bedded := find_bedded(above, below, len(model.class_ids))).sum() < 2:
+        return model
+    shares = softmax(model.linear_logits(features.context)[:, is_bedded], axis=1)
+    reach_m = correlation_length_m(shares[features.lagged_rows], features.lagged_rows >= 0)
+    bedded = model.class_ids[is_bedded]
+    voting = subsample(labels.subset(np.isin(labels.class_ids, bedded)), _MOST_VOTING, seed)
+    rows, one_hot = features.row_ids[voting.patch_ids], (voting.class_ids[:, None] == bedded).astype(np.float32)
+    nearby = NearbyLabels(features.places_m[rows], features.context[rows], one_hot, reach_m)
+    return dataclasses.replace(model, is_bedded=is_bedded, nearby=nearby)
+
+
+def fit_model(features: PatchFeatures, labels: Labels, settings: ClassifySettings, most: int = MOST_FITTED) -> Model:
+    """Fit to at most `most` labels of at least two classes."""
     labels = subsample(labels, most, settings.seed)
-    pairs = dict.fromkeys((settings.svm_gamma or gamma, settings.svm_c or c) for gamma, c in _GAMMA_AND_C)
-    alone = _fit_scaled_svm(
-        features, labels, blocks, [(Kernel(gamma), c) for gamma, c in pairs], settings, features.sample
-    )
-    if not settings.context or len(bedded := _bedded_classes(features, alone)) < 2:
-        return Model(alone, None)
-    candidates = [
-        (Kernel(alone.svm.kernel.gamma, *weights, features.reach_m), alone.c) for weights in _CONTEXT_AND_PLACE
-    ]
-    in_beds = features.sample[np.isin(Model(alone, None).predict(features, features.sample)[0], bedded)]
-    return Model(
-        alone,
-        _fit_scaled_svm(
-            features, labels.subset(np.isin(labels.class_ids, bedded)), blocks, candidates, settings, in_beds
-        ),
-    )
+    known, counts = features.own[labels.patch_ids], np.unique(labels.class_ids, return_counts=True)[1]
+    svm = Svm.fit(known, labels.class_ids, settings.svm_gamma or _GAMMA, settings.svm_c or _C)
+    linear, none = _logistic_regression(known, labels.class_ids), np.zeros(len(counts), np.float32)
+    model = Model(svm, linear, settings.recipe == "paper", none, none > 0, None)
+    if settings.abundance:
+        predicted = np.bincount(model.logits(features.own[features.sample]).argmax(1), minlength=len(counts))
+        model = dataclasses.replace(model, offsets=_abundance_offsets(predicted, counts))
+    return _with_beds(model, features, labels, settings.seed) if settings.context else model
 
 
-def quick_model(features: PatchFeatures, labels: Labels, blocks: Blocks) -> Model | None:
+def quick_model(features: PatchFeatures, labels: Labels) -> Model | None:
     """The default model on a bounded share of the labels, or None while there is only one class."""
     if len(set(labels.class_ids)) < 2:
         return None
-    return fit_model(features, labels, blocks, ClassifySettings(), _MOST_FITTED_QUICKLY)
+    return fit_model(features, labels, ClassifySettings(), _MOST_FITTED_QUICKLY)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+UNFAMILIAR_BELOW = 0.6
+
 
 @dataclass(frozen=True)
 class Predictions:
@@ -12,6 +14,24 @@ class Predictions:
     classes: list[str]
     class_ids: np.ndarray  # [N]
     confidence: np.ndarray  # [N]: the probability that the class is right
+    familiarity: np.ndarray | float = 1.0  # [N]: how like the labelled core it is; `confidence` is lowered by this
+
+    def lowered(self, familiarity: np.ndarray) -> "Predictions":
+        """With less confidence where the core is unfamiliar, down to half of that of a guess."""
+        least = np.minimum(self.confidence, 0.5 / len(self.classes))
+        return Predictions(self.classes, self.class_ids, np.maximum(self.confidence * familiarity, least), familiarity)
+
+    def where(self, is_kept: np.ndarray, other: "Predictions") -> "Predictions":
+        """These for some patches, and `other` for the rest."""
+        names = ("class_ids", "confidence", "familiarity")
+        return Predictions(
+            self.classes, *(np.where(is_kept, getattr(self, name), getattr(other, name)) for name in names)
+        )
+
+    @property
+    def is_unfamiliar(self) -> np.ndarray:
+        """[N]: where the core is so unlike the labelled core that no class there is to be trusted."""
+        return np.broadcast_to(self.familiarity, self.class_ids.shape) < UNFAMILIAR_BELOW
 
     @property
     def labels(self) -> np.ndarray:

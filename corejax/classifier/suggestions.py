@@ -16,9 +16,10 @@ _DOUBT = 0.15  # the weight of doubt. More is worse: its hardest patches are not
 
 def _dissimilarity(features: PatchFeatures, ids: np.ndarray, others: np.ndarray) -> np.ndarray:
     """[ids, others]: squared distance in features, plus some for distance along the hole."""
-    a, b = features.take(ids), features.take(others)
-    apart = (a.own**2).sum(1)[:, None] + (b.own**2).sum(1) - 2 * a.own @ b.own.T
-    return np.maximum(apart, 0) + _SPREAD * (1 - np.exp(-cdist(a.places_m, b.places_m) / features.reach_m))
+    a, b = features.own[ids], features.own[others]
+    apart_m = cdist(*(features.places_m[features.row_ids[x]] for x in (ids, others)))
+    apart = (a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T
+    return np.maximum(apart, 0) + _SPREAD * (1 - np.exp(-apart_m / features.block_m))
 
 
 def _representatives(features: PatchFeatures, pool: np.ndarray, count: int, seed: int) -> np.ndarray:

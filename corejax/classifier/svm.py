@@ -7,48 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import sklearn
-from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from corejax.classifier.features import Points
-
 _TILE = 2**20  # kernel values at a time: they stay in cache
-
-
-class Kernel(NamedTuple):
-    """exp(-gamma |a - b|^2) between features, damped by up to `place` for patches that lie far apart."""
-
-    gamma: float
-    context: float = 0.0  # the share of the squared distance that comes from the surroundings
-    place: float = 0.0
-    reach_m: float = 1.0
-
-    def _scaled(self, points: Points) -> np.ndarray:
-        shares = [(points.own, 1 - self.context), (points.context, self.context)]
-        return np.hstack([values * np.float32((self.gamma * share) ** 0.5) for values, share in shares if share])
-
-    def tiles(self, rows: Points, columns: Points) -> Iterator[np.ndarray]:
-        """The float32 matrix [rows, columns], some rows at a time."""
-        a, b = self._scaled(rows), self._scaled(columns)
-        a = np.column_stack([2 * a, -(a * a).sum(1), -np.ones(len(a), np.float32)])  # one product gives -|a - b|^2
-        b = np.vstack([b.T, np.ones(len(b), np.float32), (b * b).sum(1)])
-        step = max(64, _TILE // b.shape[1])
-        for start in range(0, len(a), step):
-            tile = a[start : start + step] @ b
-            np.exp(tile, out=tile)
-            if self.place:
-                places_m = rows.places_m[start : start + step]
-                is_new = np.append(True, np.diff(places_m, axis=0).any(1))  # a row of patches has one place
-                apart = (cdist(places_m[is_new], columns.places_m) / self.reach_m).astype(np.float32)
-                tile *= (1 - self.place + self.place * np.exp(-np.minimum(apart, 30)))[is_new.cumsum() - 1]
-            yield tile
-
-    def matrix(self, rows: Points, columns: Points) -> np.ndarray:
-        """All of `tiles`, in the float64 that libsvm takes."""
-        matrix, start = np.empty((len(rows.own), len(columns.own))), 0
-        for tile in self.tiles(rows, columns):
-            matrix[start : (start := start + len(tile))] = tile
-        return matrix
 
 
 class OneVsOne(NamedTuple):
@@ -83,26 +44,38 @@ class OneVsOne(NamedTuple):
         return decisions
 
 
-class Svm(NamedTuple):
-    """The binary SVMs, with their kernel and support vectors."""
+def rbf_tiles(rows: np.ndarray, columns: np.ndarray, gamma: float) -> Iterator[np.ndarray]:
+    """The float32 matrix exp(-gamma |row - column|^2), some rows at a time."""
+    a, b = (np.float32(gamma**0.5) * x.astype(np.float32, copy=False) for x in (rows, columns))
+    a = np.column_stack([2 * a, -(a * a).sum(1), -np.ones(len(a), np.float32)])  # one product gives -|a - b|^2
+    b = np.vstack([b.T, np.ones(len(b), np.float32), (b * b).sum(1)])
+    step = max(64, _TILE // b.shape[1])
+    for start in range(0, len(a), step):
+        tile = a[start : start + step] @ b
+        yield np.exp(tile, out=tile)
 
-    kernel: Kernel
-    support: Points
+
+class Svm(NamedTuple):
+    """The binary SVMs, with their support vectors."""
+
+    gamma: float
+    support: np.ndarray  # [support vectors, D]
     one_vs_one: OneVsOne
 
     @classmethod
-    def fit(cls, points: Points, class_ids: np.ndarray, kernel: Kernel, c: float) -> "Svm":
-        """Fit to points of at least two classes."""
-        one_vs_one, support = OneVsOne.fit(kernel.matrix(points, points), class_ids, c)
-        return cls(kernel, points.take(support), one_vs_one)
+    def fit(cls, features: np.ndarray, class_ids: np.ndarray, gamma: float, c: float) -> "Svm":
+        """Fit to features [M, D] of at least two classes."""
+        kernel = np.concatenate(list(rbf_tiles(features, features, gamma)), dtype=float)
+        one_vs_one, support = OneVsOne.fit(kernel, class_ids, c)
+        return cls(gamma, features[support], one_vs_one)
 
-    def scores(self, points: Points, by_votes: bool = False) -> np.ndarray:
+    def scores(self, features: np.ndarray, by_votes: bool = False) -> np.ndarray:
         """[N, K]: each class's lowest one-vs-one decision value. It is positive only if the class beats all the others.
 
         Where no class beats all, libsvm counts wins instead. With `by_votes`, its winner's score is the largest.
         """
         results = []
-        for tile in self.kernel.tiles(points, self.support):
+        for tile in rbf_tiles(features, self.support, self.gamma):
             decisions = self.one_vs_one.decisions(tile)
             scores = decisions.min(1).T
             if by_votes and (undecided := np.flatnonzero(scores.max(1) <= 0)).size:

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
 
+from corejax.classifier.calibration import Calibration
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.metrics import macro_f1, score
 from corejax.classifier.model import Model, fit_model
@@ -15,18 +14,7 @@ from corejax.data.splits import Blocks, scorable
 from corejax.settings.core import ClassifySettings
 
 _MOST_FITTED_FOR_SCORE = 1500  # fewer than the final model's, which errs on the low side and keeps it quick
-_OUTCOMES_PER_BLOCK = 20  # its other patches are near copies, and add no certainty
 _MOST_HOLES_SCORED = 12
-
-
-def calibrate(margins: np.ndarray, right: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Platt scaling. Two made-up outcomes at each end keep it sensible when there are few real ones."""
-    x, y = np.append(margins, [0, 0, 5, 5]), np.append(right, [0, 1, 0, 1])
-    weights = np.append(weights, [1, 1, 0.2, 1.8])
-    fitted = LogisticRegression().fit(x[:, None], y, 100 * weights)  # heavy weights leave hardly any penalty
-    if fitted.coef_[0, 0] <= 0:
-        return np.array([0, logit(np.average(y, weights=weights))])
-    return np.array([fitted.coef_[0, 0], fitted.intercept_[0]])
 
 
 def _held_out(
@@ -40,7 +28,7 @@ def _held_out(
     predicted, margins = np.full(len(labels.patch_ids), -1), np.zeros(len(labels.patch_ids))
     for training, held_out in folds:
         if (scored := scorable(labels.class_ids, training, held_out)).any():
-            model = fit_model(features, labels.subset(training), blocks, settings, _MOST_FITTED_FOR_SCORE)
+            model = fit_model(features, labels.subset(training), settings, _MOST_FITTED_FOR_SCORE)
             predicted[scored], margins[scored] = model.predict(features, labels.patch_ids[scored])
     scored = (predicted >= 0) & (len(np.unique(labels.class_ids[predicted >= 0])) > 1)  # one class alone says nothing
     return labels.subset(scored), predicted[scored], margins[scored]
@@ -48,17 +36,14 @@ def _held_out(
 
 def cross_validate(
     features: PatchFeatures, labels: Labels, blocks: Blocks, settings: ClassifySettings, model: Model
-) -> tuple[dict[str, Any], np.ndarray]:
+) -> tuple[dict[str, Any], Calibration]:
     """The scores with blocks held out in turn, and the calibration that they give the final `model`."""
     folds = blocks.folds(labels.patch_ids, labels.class_ids, settings.seed)
     scored, predicted, margins = _held_out(features, labels, blocks, settings, folds)
     metrics = score(scored.class_ids, predicted, blocks.ids[scored.patch_ids], labels.classes)
     metrics |= {"model": "SVM", "chosen": model.describe(labels.classes), "labels": labels.describe()}
-    # Confidence is given for all patches, so weigh each class by its share of them, not of the labels.
     abundance = np.bincount(model.predict(features, features.sample)[0], minlength=len(labels.classes)) + 1
-    weights = abundance[scored.class_ids] / np.bincount(scored.class_ids)[scored.class_ids]
-    outcomes = min(len(weights), _OUTCOMES_PER_BLOCK * len(np.unique(blocks.ids[scored.patch_ids])))
-    calibration = calibrate(margins, predicted == scored.class_ids, weights * outcomes / max(weights.sum(), 1e-9))
+    calibration = Calibration.fit(margins, predicted, scored.class_ids, blocks.ids[scored.patch_ids], abundance)
     return metrics | {"split": blocks.describe() | {"folds": len(folds)}}, calibration
 
 

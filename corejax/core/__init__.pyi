@@ -1,7 +1,8 @@
 from .cutting import cut_sections
 from .generated import GABBROS, LINEAR, LOG_GROUPS, NOISE, GeneratedHole, generate_hole
 from .groups import GroupLog, correlations, expert_profile, group_f1, group_profile, read_expert, resolve_groups
-from .labels import match_labels, read_labels
+from .labels import read_labels
+from .matching import match_labels
 from .profiles import Profile, class_profiles
 from .sections import Section, read_sections
 

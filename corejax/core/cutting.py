@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from corejax.core import unrolled
+from corejax.core.scan_places import scan_record
 from corejax.core.sections import QUARTER_TURNS, Section
 from corejax.data.store import Cut
 from corejax.errors import refuse
@@ -90,7 +91,7 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
         "fingerprint": section.fingerprint, "places": section.identities, "hole": section.hole, "section": section.name,
         "top_m": section.top_m, "bottom_m": section.bottom_m, "cylinder": section.geometry == "cylinder",
         "rows": rows, "columns": columns, "width_mm": section.width_mm,
-        "left_mm": left_mm, "span_mm": span_mm, "roll_mm": roll_px / (columns * px) * span_mm,
+        "left_mm": left_mm, "span_mm": span_mm, "roll_mm": roll_px / (columns * px) * span_mm, **scan_record(section),
     }  # fmt: skip
     if not rows:
         say(f"{section.where}: the section is shorter than a patch, so it is left out")

@@ -1,6 +1,5 @@
 """Logs of class groups, such as altered and fresh rock, and their comparison with an expert's log."""
 
-import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from corejax.core.labels import paint_intervals, read_depth_rows
+from corejax.core.labels import read_depth_rows
+from corejax.core.matching import paint_intervals
 from corejax.core.profiles import Profile
 from corejax.data.labels import class_key
 from corejax.errors import CorejaxError, refuse
@@ -20,6 +20,14 @@ NOT_ROCK = "not rock"  # a group of this name is left out when shares are rescal
 _WINDOWS_M = (1.0, 4.0)  # Grant et al. 2024, Table 4
 
 Groups = dict[str, list[str]]
+
+
+class Expert(NamedTuple):
+    """An expert's log."""
+
+    intervals: pd.DataFrame  # hole, top_m and bottom_m
+    shares: pd.DataFrame  # each interval's share, from 0 to 1, of the groups that the expert logged
+    ungrouped: list[str]  # the expert's labels that are in no group
 
 
 def resolve_groups(groups: Mapping[str, Sequence[str]] | None, classes: list[str], for_expert: bool) -> Groups:
@@ -54,27 +62,38 @@ def running_mean(profile: Profile, window_m: float) -> pd.DataFrame:
     return profile.shares.rolling(bins, center=True, min_periods=1).mean().where(profile.shares.notna())
 
 
-def rescaled(shares: pd.DataFrame) -> pd.DataFrame:
-    """The shares of rock, scaled to sum to one as an expert's do (Grant et al. 2024, Figure 10)."""
-    rock = shares[[group for group in shares if class_key(group) != NOT_ROCK]]
-    return rock.div(rock.sum(axis=1).where(lambda total: total > 1e-9), axis=0)
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class GroupLog:
     """One hole's class groups, as counted and as running means, beside the expert's."""
 
     ours: Profile
+    rock: pd.Series  # each bin's share of what the rescaled curves are a share of
+    left_out: list[str]  # the groups that are not part of that
     expert: Profile | None
     smooth_m: float
+
+    @classmethod
+    def of(cls, classes: Profile, groups: Groups, expert: Expert | None, smooth_m: float) -> "GroupLog":
+        """From a hole's classes.
+
+        Rescaling (Grant et al. 2024, Figure 10) leaves out the group "not rock". If an expert logged several groups,
+        it leaves out the others too. A class that is in no group always counts as rock.
+        """
+        logged = list(expert.shares) if expert and expert.shares.shape[1] > 1 else list(groups)
+        left_out = [group for group in groups if class_key(group) == NOT_ROCK or group not in logged]
+        kept = {name for group in groups if group not in left_out for name in groups[group]}
+        not_rock = {name for group in left_out for name in groups[group]} - kept
+        rock = classes.shares.drop(columns=list(not_rock)).sum(axis=1, min_count=1)
+        theirs = expert_profile(classes, expert) if expert else None
+        return cls(group_profile(classes, groups), rock, left_out, theirs, smooth_m)
 
     def curves(self) -> dict[str, pd.DataFrame]:
         """Each kind of curve, by the words that follow a group's name in `groups.csv`."""
         smooth = running_mean(self.ours, self.smooth_m)
-        compared = list(self.expert.shares) if self.expert and self.expert.shares.shape[1] > 1 else list(smooth)
         curves = {"": self.ours.shares, " running mean": smooth}
-        if (of_rock := rescaled(smooth[compared])).shape[1] > 1:
-            curves[" rescaled"] = of_rock
+        if len(smooth.columns) > max(len(self.left_out), 1):
+            rock = running_mean(self.ours.with_shares(self.rock.to_frame("rock")), self.smooth_m).rock
+            curves[" rescaled"] = smooth.drop(columns=self.left_out).div(rock.where(rock > 1e-9), axis=0)
         if self.expert:
             curves |= {
                 " expert": self.expert.shares,
@@ -93,17 +112,9 @@ def _heading_key(heading: str) -> str:
     return class_key(re.sub(r"(?i)[\s_]*[(\[]?(%|\bpercent|_percent|_pct)[)\]]?$", "", heading).replace("_", " "))
 
 
-class Expert(NamedTuple):
-    """An expert's log."""
-
-    intervals: pd.DataFrame  # hole, top_m and bottom_m
-    shares: pd.DataFrame  # each interval's share, from 0 to 1, of the groups that the expert logged
-    ungrouped: list[str]  # the expert's labels that are in no group
-
-
 def read_expert(table: Table, groups: Groups, sections: pd.DataFrame, hole: str | None = None) -> Expert:
     """The table has a column of percentages for a group, or else a label that names a group or one of its classes."""
-    intervals = read_depth_rows(table, ["top", "bottom"], list(sections.hole.unique()), hole)
+    intervals = read_depth_rows(table, ["top", "bottom"], sections, hole)
     cored = intervals.join(sections.groupby("hole").agg(start_m=("top_m", "min"), end_m=("bottom_m", "max")), on="hole")
     if not ((cored.top_m < cored.end_m) & (cored.bottom_m > cored.start_m)).any():
         raise CorejaxError(

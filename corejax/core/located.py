@@ -20,7 +20,7 @@ class LocatedImage:
     """One checked row of the table."""
 
     name: str
-    position_m: tuple[float, float, float]  # east, north, down
+    position: dict[str, float]  # x_m and y_m, or latitude and longitude; and then z_m
     image: Path
     file: ImageFile
 
@@ -31,25 +31,35 @@ class LocatedImage:
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.name, self.position_m, self.file.fingerprint)
+        return fingerprint(self.name, list(self.position.values()), self.file.fingerprint)
 
 
 def is_survey(table: Table) -> bool:
     """Whether a table lists located images, not core sections."""
-    return table.has("east", "north") and not table.has("top", "bottom")
+    return (table.has("east", "north") or table.has("latitude", "longitude")) and not table.has("top", "bottom")
 
 
 def read_located_images(table: Table) -> list[LocatedImage]:
     """Check every row and image, and refuse all the bad ones at once."""
-    rows = table.read(["image", "east", "north", *filter(table.has, ["down"])])
+    names = (
+        {"east": "x_m", "north": "y_m"}
+        if table.has("east", "north")
+        else {name: name for name in ("latitude", "longitude")}
+    )
+    rows = table.read(["image", *names, *filter(table.has, ["down"])])
     paths = [table.image_path(cell) for cell in rows.image]
     files = inspect_images(paths)
     images, faults = [], []
     for row, path, repeated in zip(rows.itertuples(), paths, rows.image.duplicated(), strict=True):
         if repeated:
             faults.append(f"{table.at(row.Index)}: {row.image} is listed twice; delete one row")
+        elif "latitude" in names and not (abs(row.latitude) <= 90 and -180 <= row.longitude <= 360):
+            faults.append(
+                f"{table.at(row.Index)}: {row.latitude:g}, {row.longitude:g} is no place in degrees; correct it"
+            )
         elif isinstance(file := files[path], ImageFile):
-            images.append(LocatedImage(row.image, (row.east, row.north, getattr(row, "down", 0.0)), path, file))
+            position = {ours: getattr(row, name) for name, ours in names.items()} | {"z_m": getattr(row, "down", 0.0)}
+            images.append(LocatedImage(row.image, position, path, file))
         else:
             faults.append(f"{table.at(row.Index)}: {file}")
     refuse(faults)
@@ -70,7 +80,7 @@ def cut_located_images(images: Sequence[LocatedImage], settings: IngestSettings)
             "places": located.identities,
             "image": located.name,
         }
-        source |= dict(zip(("x_m", "y_m", "z_m"), located.position_m, strict=True))
+        source |= located.position
         return Cut(source, np.zeros((len(patches), 2), np.int32), np.ascontiguousarray(patches))
 
     return map_images(cut, images, max(math.prod(image.file.size) for image in images))

@@ -8,6 +8,7 @@ import pandas as pd
 from corejax.data.layout import CoreLayout
 
 DOUBTFUL_BELOW = 0.6
+_LEAST_COVERAGE = 0.5  # of a bin that is logged
 _UM = 1_000_000  # depths are whole micrometres here, so that touching edges are equal
 
 
@@ -17,7 +18,8 @@ class Profile:
 
     hole: str
     edges_m: np.ndarray  # [B + 1]
-    shares: pd.DataFrame  # [B, classes or groups]; NaN where there is no core
+    shares: pd.DataFrame  # [B, classes or groups]; NaN where there is no core, or too little
+    coverage: np.ndarray | None = None  # [B]: the share of each bin that has a picture
 
     @property
     def centres_m(self) -> np.ndarray:
@@ -36,6 +38,10 @@ class Profile:
         bins = pd.DataFrame({"hole": self.hole, "top_m": self.edges_m[:-1], "bottom_m": self.edges_m[1:]})
         return pd.concat([bins, self.shares.round(8)], axis=1)
 
+    def coverage_table(self) -> pd.DataFrame:
+        """hole, top_m, bottom_m and coverage."""
+        return self.with_shares(pd.DataFrame({"coverage": self.coverage}).round(4)).table()
+
     def intervals(self) -> pd.DataFrame:
         """hole, top_m, bottom_m and label: runs of bins with the same largest class. Gaps end a run."""
         leader = np.where(self.shares.iloc[:, 0].isna(), -1, self.shares.fillna(0).to_numpy().argmax(1))
@@ -52,23 +58,51 @@ def _length_above(edges: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return count * edges - np.append(0, ends.cumsum())[count]
 
 
-def doubtful_intervals(layout: CoreLayout, confidence: np.ndarray) -> pd.DataFrame:
-    """hole, top_m and bottom_m of the runs of 10 cm bins in which most patches' confidence is low."""
-    profiles = class_profiles(layout, (confidence < DOUBTFUL_BELOW).astype(int), ["sure", "doubtful"], 100)
+def intervals_of_most(layout: CoreLayout, is_marked: np.ndarray) -> pd.DataFrame:
+    """hole, top_m and bottom_m of the runs of 10 cm bins in which most patches are marked."""
+    profiles = class_profiles(layout, is_marked.astype(int), ["other", "marked"], 100, least_coverage=0)
     intervals = pd.concat([profile.intervals() for profile in profiles])
-    return intervals[intervals.label == "doubtful"].drop(columns="label")
+    return intervals[intervals.label == "marked"].drop(columns="label")
 
 
-def class_profiles(layout: CoreLayout, class_ids: np.ndarray, classes: list[str], bin_mm: float) -> list[Profile]:
-    """Each class's share of the core's surface in every bin of every hole. Bins lie on multiples of `bin_mm`."""
-    step, profiles = round(bin_mm * 1000), []
+def doubtful_intervals(layout: CoreLayout, confidence: np.ndarray) -> pd.DataFrame:
+    """Where most patches' confidence is low."""
+    return intervals_of_most(layout, confidence < DOUBTFUL_BELOW)
+
+
+def _patch_widths(layout: CoreLayout) -> np.ndarray:
+    """[N]: each patch's share of the core's width. That is its section's widest row, without blank margins."""
+    rows = pd.Series(layout.section_ids).groupby(layout.row_ids).agg(["first", "size"])
+    return 1 / rows.groupby("first")["size"].max().loc[layout.section_ids].to_numpy()
+
+
+def class_profiles(
+    layout: CoreLayout,
+    class_ids: np.ndarray,
+    classes: list[str],
+    bin_mm: float,
+    least_coverage: float = _LEAST_COVERAGE,
+) -> list[Profile]:
+    """Each class's share of the pictured core in every bin of every hole. Bins lie on multiples of `bin_mm`.
+
+    A bin has no shares if less than `least_coverage` of it has a picture.
+    """
+    step, profiles, widths = round(bin_mm * 1000), [], _patch_widths(layout)
     tops, bottoms = (np.round(ends_m * _UM).astype(np.int64) for ends_m in layout.extents_m())
-    for hole, ids in layout.table.groupby("hole", observed=True).indices.items():
-        edges = np.arange(tops[ids].min() // step, -(-bottoms[ids].max() // step) + 1) * step
-        members = [ids[class_ids[ids] == i] for i in range(len(classes))]
-        cover = np.column_stack(
-            [np.diff(_length_above(edges, tops[m]) - _length_above(edges, bottoms[m])) for m in members]
-        )
-        cover = pd.DataFrame(cover, columns=classes)
-        profiles.append(Profile(hole, edges / _UM, cover.div(cover.sum(axis=1), axis=0)))
+    in_hole = layout.table.groupby("hole", observed=True).indices
+
+    def length_in_bins(edges: np.ndarray, ids: np.ndarray) -> np.ndarray:
+        return np.diff(_length_above(edges, tops[ids]) - _length_above(edges, bottoms[ids]))
+
+    for hole, sections in layout.sections.groupby("hole", sort=False):
+        ids = in_hole.get(hole, np.empty(0, int))
+        top, bottom = round(sections.top_m.min() * _UM), round(sections.bottom_m.max() * _UM)
+        edges = np.arange(top // step, -(-bottom // step) + 1) * step
+        cover = pd.DataFrame({name: length_in_bins(edges, ids[class_ids[ids] == i]) for i, name in enumerate(classes)})
+        pictured = np.zeros(len(cover))
+        for width in np.unique(widths[ids]):
+            pictured += width * length_in_bins(edges, ids[widths[ids] == width])
+        shares = cover.div(cover.sum(axis=1), axis=0)
+        shares[pictured < least_coverage * min(step, bottom - top) - 1e-3] = np.nan
+        profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1)))
     return profiles

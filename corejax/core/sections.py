@@ -10,6 +10,7 @@ import numpy as np
 
 from corejax.errors import CorejaxError, refuse
 from corejax.io.files import fingerprint
+from corejax.io.headers import METRES_PER
 from corejax.io.images import ImageFile, inspect_images
 from corejax.io.tables import Table
 
@@ -17,6 +18,7 @@ MAX_DEPTH_M = 15_000
 QUARTER_TURNS = {"top": 0, "right": 1, "bottom": 2, "left": 3}  # anticlockwise, to bring that edge to the top
 _CROP = ["crop_left", "crop_top", "crop_right", "crop_bottom"]
 _PLAUSIBLE_WIDTH_MM = {"flat": (10, 320), "cylinder": (30, 700)}
+_TYPICAL_DIAMETER_MM = 62  # so that core over 112 mm wide is likelier to be narrow core in feet
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,17 @@ def interval_faults(top_m: float, bottom_m: float, may_be_empty: bool = False) -
         yield f"the top ({top_m:.10g} m) is not above the bottom ({bottom_m:.10g} m); swap or correct them"
     if max(abs(top_m), abs(bottom_m)) > MAX_DEPTH_M:
         yield f"the depth is past the limit of {MAX_DEPTH_M:,} m; put its unit in the heading, as in top_cm"
+
+
+def _unit_faults(section: Section) -> Iterator[str]:
+    """For depths with no stated unit: whether the core's width is nearer to what is expected if they are feet."""
+    expected = (section.diameter_mm or _TYPICAL_DIAMETER_MM) * (math.pi if section.geometry == "cylinder" else 1)
+    if section.width_mm * math.sqrt(METRES_PER["ft"]) >= expected:
+        yield (
+            f"no unit is given, and the image is {section.width_mm:,.0f} mm wide if the depths are metres, or"
+            f" {section.width_mm * METRES_PER['ft']:,.0f} mm if they are feet;"
+            " head them top_m and bottom_m, or top_ft and bottom_ft"
+        )
 
 
 def _scale_faults(section: Section) -> Iterator[str]:
@@ -128,7 +141,7 @@ def survey_sections(table: Table, quick: bool = False) -> tuple[list[Section], l
     paths = [table.image_path(cell) for cell in rows.image]
     files = inspect_images(paths, quick)
     sections: dict[str, Section] = {}
-    faults = []
+    faults, has_unit = [], table.states_unit("top")
     for row, path in zip(rows.itertuples(), paths, strict=True):
         file, where = files[path], table.at(row.Index)
         found = list(_row_faults(row, file))
@@ -139,7 +152,7 @@ def survey_sections(table: Table, quick: bool = False) -> tuple[list[Section], l
             section = Section(
                 row.hole, name, row.top, row.bottom, row.geometry, diameter_mm, row.up, crop, path, file, where
             )
-            found = list(_scale_faults(section))
+            found = list(_scale_faults(section)) or ([] if has_unit else list(_unit_faults(section)))
             if sections.setdefault(section.fingerprint, section) is not section:
                 found.append("the row repeats an earlier one; delete it")
         faults += [f"{where}: {fault}" for fault in found]

@@ -2,6 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ class Labels:
     patch_ids: np.ndarray  # [M], rising
     class_ids: np.ndarray  # [M]
     row_ids: np.ndarray  # [M]: which row of the table labelled the patch
-    counts: dict[str, int]  # rows `off_core` and `on_no_picture`, and patches `contested` by two classes
+    counts: dict[str, Any]  # rows `off_core` and `on_no_picture`, patches `contested`, and the `other_holes` named
 
     @classmethod
     def of(cls, patch_ids: ArrayLike, names: ArrayLike) -> "Labels":

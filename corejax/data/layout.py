@@ -1,6 +1,5 @@
 """Where patches lie: along cored holes, or anywhere in a survey."""
 
-import zlib
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -12,6 +11,7 @@ from scipy.spatial import KDTree
 _FAR = 1000.0  # patch widths between two stretches of core
 _HOLES_APART_M = 1e6
 _LONGEST_BLOCK_M = 3.0
+_EARTH_RADIUS_M = 6_371_000
 
 
 class Layout(Protocol):
@@ -27,7 +27,7 @@ class Layout(Protocol):
 
     @property
     def places_m(self) -> np.ndarray:
-        """[N, K]: coordinates that are the same in any run that holds the patch."""
+        """[N, K]: coordinates in metres. The last is the depth."""
 
     @property
     def block_coordinates_m(self) -> np.ndarray:
@@ -107,8 +107,14 @@ class CoreLayout:
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """A row runs across the core, so its position is only its depth and its stretch."""
-        starts_row = (np.diff(self.section_ids, prepend=-1) != 0) | (np.diff(self.cells[:, 0], prepend=-1) != 0)
-        return starts_row.cumsum() - 1, self.positions()[:, 2:]
+        return self.row_ids, self.positions()[:, 2:]
+
+    @cached_property
+    def row_ids(self) -> np.ndarray:
+        """[N]: each patch's row, counted through all the sections."""
+        return (
+            (np.diff(self.section_ids, prepend=-1) != 0) | (np.diff(self.cells[:, 0], prepend=-1) != 0)
+        ).cumsum() - 1
 
     def vertical_pairs(self, ids: np.ndarray, rows: int) -> np.ndarray:
         """Within one stretch and one column."""
@@ -128,12 +134,7 @@ class CoreLayout:
         """[N, 2]: the hole, as a far-off coordinate, and the depth."""
         return np.column_stack([self.table.hole.cat.codes.to_numpy() * _HOLES_APART_M, self.table.depth_m])
 
-    @property
-    def places_m(self) -> np.ndarray:
-        """[N, 2]: likewise, with a coordinate that comes from the hole's name."""
-        holes = self.table.hole.cat
-        numbers = np.array([zlib.crc32(hole.encode()) for hole in holes.categories], float)
-        return np.column_stack([numbers[holes.codes] * _HOLES_APART_M, self.table.depth_m])
+    places_m = block_coordinates_m
 
     @property
     def spacing_m(self) -> float:
@@ -171,6 +172,20 @@ class CoreLayout:
         return found
 
 
+def _projected_m(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """[N, 2]: east and north in an azimuthal equidistant projection about the places' centre.
+
+    Within 2,500 km of that, distances are right to 3 %.
+    """
+    lat, lon = np.radians(latitude), np.radians(longitude)
+    points = np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    up = points.mean(0) / np.linalg.norm(points.mean(0))
+    east = np.array([-np.sin(azimuth := np.arctan2(up[1], up[0])), np.cos(azimuth), 0])
+    flat = points @ np.column_stack([east, np.cross(up, east)])
+    sine = np.linalg.norm(flat, axis=1)
+    return flat * (_EARTH_RADIUS_M * np.arctan2(sine, points @ up) / sine.clip(1e-15))[:, None]
+
+
 @dataclass(frozen=True)
 class SurveyLayout:
     """The `Layout` of located images, one patch each."""
@@ -187,13 +202,15 @@ class SurveyLayout:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """image, x_m, y_m and z_m of each patch."""
-        return self.images.loc[self.images.patches > 0, ["image", "x_m", "y_m", "z_m"]].reset_index(drop=True)
+        """image, x_m, y_m and z_m of each patch; or latitude and longitude in place of x_m and y_m."""
+        across = ["latitude", "longitude"] if "latitude" in self.images else ["x_m", "y_m"]
+        return self.images.loc[self.images.patches > 0, ["image", *across, "z_m"]].reset_index(drop=True)
 
-    @property
+    @cached_property
     def places_m(self) -> np.ndarray:
-        """[N, 3]: the coordinates as they were given."""
-        return self.table[["x_m", "y_m", "z_m"]].to_numpy(float)
+        """[N, 3]: east, north and down."""
+        given = self.table.iloc[:, 1:].to_numpy(float)
+        return np.column_stack([_projected_m(*given.T[:2]), given[:, 2]]) if "latitude" in self.table else given
 
     @cached_property
     def block_coordinates_m(self) -> np.ndarray:

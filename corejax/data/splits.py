@@ -32,6 +32,15 @@ def scorable(class_ids: np.ndarray, training: np.ndarray, held_out: np.ndarray) 
     return held_out & np.isin(class_ids, seen) & (len(seen) > 1)
 
 
+def _numbered(coordinates: np.ndarray) -> np.ndarray:
+    return pd.DataFrame(coordinates).groupby(list(range(coordinates.shape[1]))).ngroup().to_numpy()
+
+
+def block_ids_of(layout: Layout, block_m: float, offset: float = 0.0) -> np.ndarray:
+    """[N]: each patch's block, when blocks are shifted by `offset` of their size."""
+    return _numbered(np.floor(layout.block_coordinates_m / block_m + offset))
+
+
 @dataclass(frozen=True)
 class Blocks:
     """The patches, cut into blocks of depth (or of space, in a survey)."""
@@ -45,13 +54,12 @@ class Blocks:
     @classmethod
     def cut(cls, layout: Layout, block_m: float | None = None, offset: float = 0.0) -> "Blocks":
         """Blocks of `block_m`, or of the layout's default size, shifted by `offset` blocks."""
-        block_m, sites = block_m or layout.default_block_m(), pd.DataFrame(layout.block_coordinates_m)
-        corners = np.floor(sites / block_m + offset)
-        ids, site_ids = (frame.groupby(list(frame)).ngroup().to_numpy() for frame in (corners, sites))
+        block_m, sites = block_m or layout.default_block_m(), layout.block_coordinates_m
+        ids, site_ids = block_ids_of(layout, block_m, offset), _numbered(sites)
         context_m = min(_CONTEXT_PATCHES * layout.spacing_m, block_m / 4)
         buffer_m = round(max(block_m / 10, context_m, 1.5 * layout.spacing_m), 6)
         firsts = np.unique(site_ids, return_index=True)[1]
-        sites_m, blocks = sites.to_numpy()[firsts], ids[firsts]
+        sites_m, blocks = sites[firsts], ids[firsts]
         tree, borders = KDTree(sites_m), []
         for block, members in pd.Series(blocks).groupby(blocks).indices.items():
             low, high = sites_m[members].min(0), sites_m[members].max(0)

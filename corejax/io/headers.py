@@ -42,6 +42,8 @@ COLUMNS = {
     "x": Column(r"x", "mm"),
     "east": Column(r"x|east|easting", "m"),
     "north": Column(r"y|north|northing", "m"),
+    "latitude": Column(r"lat(?:itude)?(?:dd|deg|degrees)?", number=True),
+    "longitude": Column(r"(?:lon|lng|long|longitude)(?:dd|deg|degrees)?", number=True),
     "down": Column(r"z|depth", "m"),
     "unit": Column(r"(?:depth)?(?:units?|uom)"),
     "geometry": Column(r"geometry"),

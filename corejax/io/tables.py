@@ -48,13 +48,12 @@ class Table:
         """Names a row in a message."""
         return f"{self.path}, row {row}"
 
-    def with_column(self, name: str, cells: pd.Series) -> "Table":
-        """The table with a column added, unless it has that column."""
-        if self.has(name):
-            return self
-        added = self.cells.copy()
-        added[len(self.headings)] = cells
-        return Table(self.path, [*self.headings, name], added, self.chosen, self.delimiter)
+    def with_intervals(self, columns: pd.DataFrame) -> "Table":
+        """The table with hole, top_m and bottom_m as they were read, which then win over its own columns."""
+        headings = [f"given {heading}" if heading in columns else heading for heading in self.headings]
+        cells = pd.concat([self.cells, columns.astype(str)], axis=1, ignore_index=True)
+        chosen = {name: heading for name, heading in self.chosen.items() if name not in ("hole", "top", "bottom")}
+        return Table(self.path, [*headings, *columns], cells, chosen, self.delimiter)
 
     def image_path(self, cell: str) -> Path:
         """Where the image that a cell names is. Either kind of slash separates folders."""
@@ -94,17 +93,26 @@ class Table:
         numeric = [name for name in frame if COLUMNS[name].unit or COLUMNS[name].number]
         numbers = self.numbers([places[name] for name in numeric if name in places])
         for name in numeric:
-            frame[name] = numbers[places[name]] * self._scale(name, places) if name in places else np.nan
+            frame[name] = numbers[places[name]] * self._scale(name) if name in places else np.nan
         if "hole" in places and "site" in places:  # IODP and ICDP tables keep the two apart
             frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
         return frame.round(6)
 
-    def _scale(self, name: str, places: dict[str, int]) -> float | pd.Series:
+    def _unit_in_heading(self, name: str) -> str | None:
+        partner = {"top": "bottom", "bottom": "top"}.get(name, name)
+        units = (parse_heading(self.headings[self.place(column)])[1] for column in (name, partner) if self.has(column))
+        return next(filter(None, units), None)
+
+    def states_unit(self, name: str) -> bool:
+        """Whether a heading, or a column of units, gives the unit of these depths."""
+        in_column = self.has("unit") and self.cells[self.place("unit")].map(unit_named).notna().any()
+        return bool(self._unit_in_heading(name) or in_column)
+
+    def _scale(self, name: str) -> float | pd.Series:
         """The unit is the heading's, or its partner's, or that in a column of units, or else our own."""
         if not (ours := COLUMNS[name].unit):
             return 1.0
-        partner = places.get({"top": "bottom", "bottom": "top"}.get(name, name), places[name])
-        unit = parse_heading(self.headings[places[name]])[1] or parse_heading(self.headings[partner])[1]
+        unit = self._unit_in_heading(name)
         if unit or ours != "m" or not self.has("unit"):
             return METRES_PER[unit or ours] / METRES_PER[ours]
         units = self.cells[self.place("unit")].map(unit_named)  # may as well be geological units, which are no lengths
@@ -199,11 +207,3 @@ def write_table(path: Path, frame: pd.DataFrame) -> None:
     if path.suffix.lower() in WORKBOOKS:
         raise CorejaxError(f"{path}: tables are written as CSV; end the name in .csv")
     write_text(path, table_text(frame))
-
-
-def check_replaceable(path: Path, headings: Sequence[str]) -> None:
-    """Refuse to write over anything but an earlier table with these very headings."""
-    if path.exists():
-        with path.open("rb") as file:
-            if file.readline(1000).strip() not in (",".join(headings).encode(), b""):
-                raise CorejaxError(f"{path} exists and is not an earlier result; give `out` another name")

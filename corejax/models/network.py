@@ -1,6 +1,8 @@
 """An encoder with the head that its objective needs."""
 
 import dataclasses
+import inspect
+import re
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -20,6 +22,19 @@ class Outputs(NamedTuple):
 
     embedding: jax.Array  # [N, D]: the latent layer if there is one, or else the stages' pooled features
     head: jax.Array  # projections or logits [N, head[-1]], or an autoencoder's images
+
+
+def _stages(backbone: nn.Module, x: jax.Array, train: bool) -> list[jax.Array]:
+    """Call an encoder. Its flag's name is checked, since one such as `deterministic` would mean the opposite."""
+    parameters = list(inspect.signature(backbone.__call__).parameters.values())
+    if len(parameters) < 2 or not re.search("train|^args$", parameters[1].name):
+        raise CorejaxError(f"the encoder is called as module(images, train); give {type(backbone).__name__} that form")
+    is_keyword = parameters[1].kind is inspect.Parameter.KEYWORD_ONLY
+    stages = backbone(x, **{parameters[1].name: train}) if is_keyword else backbone(x, train)
+    stages = [x.astype(jnp.float32) for x in jax.tree.leaves(stages)]
+    if any(x.ndim != 2 for x in stages):
+        raise CorejaxError(f"the encoder gives {[x.shape for x in stages]}; pool its maps to features [N, D]")
+    return stages
 
 
 class Network(nn.Module):
@@ -50,10 +65,7 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
         dtype, mean, std = self.compute_dtype, jnp.array(self.mean), jnp.array(self.std)
-        stages = self.architecture.module.copy(name="backbone")(((images - mean) / std).astype(dtype), train)
-        stages = [x.astype(jnp.float32) for x in jax.tree.leaves(stages)]
-        if any(x.ndim != 2 for x in stages):
-            raise CorejaxError(f"the encoder gives {[x.shape for x in stages]}; pool its maps to features [N, D]")
+        stages = _stages(self.architecture.module.copy(name="backbone"), ((images - mean) / std).astype(dtype), train)
         x, embedding = stages[-1], jnp.concatenate([stages[i] for i in self.stages] or stages, axis=1)
         if self.latent_size:
             x = embedding = nn.Dense(self.latent_size, name="latent")(x)

@@ -1,5 +1,6 @@
 """Initial weights: random, or taken over from another network."""
 
+import functools
 import math
 
 import jax
@@ -18,7 +19,9 @@ def random_variables(network: Network, seed: int) -> Variables:
     """
     images = jax.ShapeDtypeStruct((2, network.input_px, network.width_px or network.input_px, 3), np.float32)
     if not isinstance(network.arch, str):
-        return jax.device_get(jax.jit(network.init)(jax.random.key(seed), np.zeros(images.shape, images.dtype)))
+        return jax.device_get(
+            jax.jit(functools.partial(network.init))(jax.random.key(seed), np.zeros(images.shape, images.dtype))
+        )
     rng = np.random.default_rng([seed, 2])
 
     def draw(name: str, shape: tuple[int, ...]) -> np.ndarray:

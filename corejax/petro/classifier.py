@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
+from corejax.classifier.calibration import Calibration
 from corejax.classifier.predictions import Predictions
 from corejax.io.images import ImageSource
 from corejax.petro.framing import Crops, Frames
@@ -22,13 +22,11 @@ class PhotoClassifier:
     classes: list[str]
     frame: tuple[int, int]  # the width and height that every photograph is brought to
     settings: PetroSettings
-
-    def predictions(self, logits: np.ndarray) -> Predictions:
-        """The classes that logits [N, classes] stand for."""
-        return Predictions(self.classes, logits.argmax(1), softmax(logits.astype(float), axis=1).max(1))
+    calibration: Calibration
 
     def predict(self, images: Sequence[ImageSource]) -> Predictions:
         """The class of each image file."""
         frames = Frames(images, self.frame, self.settings.colour_balance, keep=False)
         crops = Crops(frames, np.arange(len(images)), self.settings.input_px if self.settings.five_crop else None)
-        return self.predictions(logits_of(self.trained.network, self.trained.variables, crops, "predict"))
+        logits = logits_of(self.trained.network, self.trained.variables, crops, "predict")
+        return self.calibration.predictions(self.classes, logits)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from corejax import hardware, hosts
+from corejax.classifier.calibration import Calibration, margins_of
 from corejax.classifier.linear import fit_linear
 from corejax.classifier.metrics import macro_f1, score
 from corejax.errors import CorejaxError
@@ -48,6 +49,11 @@ def frame_size(settings: PetroSettings, aspect: float) -> tuple[int, int]:
     return round(px * min(aspect, _LONGEST_ASPECT)) if settings.method == "features" else px, px
 
 
+def _calibration(photos: Photos, ids: np.ndarray, logits: np.ndarray) -> Calibration:
+    true, groups = photos.class_ids[ids], photos.group_ids[ids]
+    return Calibration.fit(margins_of(logits), logits.argmax(1), true, groups, np.bincount(photos.class_ids))
+
+
 def _cross_validate_probe(features: np.ndarray, photos: Photos, seed: int) -> dict[str, Any]:
     """A linear layer on all the training photographs, its held-out logits, and its learning curve."""
     splits, classes = held_out_splits(photos, seed), len(photos.classes)
@@ -78,8 +84,8 @@ def _fit_features(photos: Photos, frames: Frames, settings: PetroSettings, init:
     probe = hosts.on_first(lambda: _cross_validate_probe(features, photos, settings.seed))
     layer = {name: np.array(probe[name], np.float32) for name in ("kernel", "bias")}
     trained = Trained(network, start | {"params": start["params"] | {"probe": layer}}, probe["curve"])
-    classifier = PhotoClassifier(trained, photos.classes, frames.size, settings)
     scored, logits = np.array(probe["scored"], int), np.reshape(probe["logits"], (-1, classes))
+    classifier = PhotoClassifier(trained, photos.classes, frames.size, settings, _calibration(photos, scored, logits))
     return Fitted(classifier, start, scored, logits, {"folds": probe["folds"]})
 
 
@@ -109,8 +115,9 @@ def _fit_all_layers(
     trained = load_or_train(folder / "weights", folder / "checkpoints", train)
     best = min(trained.history, key=lambda row: row["validation_loss"])
     split = {"folds": 1, "training": len(training.ids), "validation": len(validation.ids), "best_epoch": best["epoch"]}
-    classifier = PhotoClassifier(trained, photos.classes, frames.size, settings)
-    return Fitted(classifier, start, test.ids, logits_of(network, trained.variables, test, "test"), split)
+    logits = logits_of(network, trained.variables, test, "test")
+    classifier = PhotoClassifier(trained, photos.classes, frames.size, settings, _calibration(photos, test.ids, logits))
+    return Fitted(classifier, start, test.ids, logits, split)
 
 
 def fit_photos(

@@ -18,6 +18,7 @@ from corejax.io.files import PathLike, fingerprint
 from corejax.io.headers import ColumnChoices
 from corejax.io.images import SUFFIXES, ImageFile, ImageSource, inspect_images, list_images
 from corejax.io.tables import Table, read_table
+from corejax.petro.fields import same_field_pairs
 
 _SPLIT_FOLDER = re.compile(r"(?i)(train|training|val|valid|validation|test|testing)|CRC_DX_(TRAIN|TEST)_(.+)")
 _GROUP_IN_NAME = r"(TCGA-\w\w-\w{4})|^sample_([^_]+)_"  # a patient of MSI vs MSS; a sample of Sycamore
@@ -45,10 +46,10 @@ def _paths_in(table: Table, cells: pd.Series) -> list[Path]:
     paths, by_name = {row: table.image_path(cell) for row, cell in cells.items()}, defaultdict(list)
     if missing := [row for row, path in paths.items() if not path.is_file()]:
         for path in list_images(table.path.parent):
-            for name in (path.name, path.stem):
+            for name in {path.name.casefold(), path.stem.casefold()}:
                 by_name[name].append(path)
     for row in missing:
-        found = by_name[cells[row]]
+        found = by_name[cells[row].casefold()]
         if len(found) > 1 and len({path.read_bytes() for path in found}) > 1:
             raise CorejaxError(f"{table.at(row)}: {found[0]} and {found[1]} could each be meant; give the folder too")
         paths[row] = found[0] if found else paths[row]
@@ -59,7 +60,10 @@ def _from_table(table: Table) -> pd.DataFrame:
     rows = table.read(["image", "label"], ["group", "split"])
     unknown = rows.split[(rows.split != "") & ~rows.split.map(lambda word: bool(_SPLIT_FOLDER.fullmatch(word)))]
     refuse([f"{table.at(row)}: split is {word!r}; write train, val or test" for row, word in unknown.items()])
-    return rows.assign(path=_paths_in(table, rows.image), where=[f"{table.at(row)}: " for row in rows.index])
+    rows = rows.assign(path=_paths_in(table, rows.image), where=[f"{table.at(row)}: " for row in rows.index])
+    return rows.sort_values(
+        ["path", "label"], ignore_index=True
+    )  # as folders are listed: row order must not move a fold
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -90,7 +94,13 @@ def _groups_listed_in(folder: Path, columns: ColumnChoices) -> dict[Path, str]:
         except CorejaxError:
             continue  # some other table
         if table.has("image", "group"):
-            groups |= {table.image_path(row.image): row.group for row in table.read(["image"], ["group"]).itertuples()}
+            rows = table.read(["image"], ["group"])
+            paths = _paths_in(table, rows.image)
+            if not any(path.is_file() for path in paths):
+                raise CorejaxError(
+                    f"{table.path} gives groups, but names none of the images beside it; correct or move it"
+                )
+            groups |= dict(zip(paths, rows.group, strict=True))
     return groups
 
 
@@ -142,13 +152,12 @@ def _group_in_name(name: str, pattern: str) -> str:
     return next(filter(None, match.groups()), match[0]) if match else ""
 
 
-def _connected(*keys: pd.Series) -> np.ndarray:
-    """Rows that share any key that is not empty get the same number."""
+def _connected(pairs: np.ndarray, *keys: pd.Series) -> np.ndarray:
+    """Rows that are a pair, or share any key that is not empty, get the same number."""
     rows = np.arange(len(keys[0]))
     firsts = [np.where(key == "", rows, pd.Series(rows).groupby(key.to_numpy()).transform("first")) for key in keys]
-    links = coo_array(
-        (np.ones(len(keys) * len(rows)), (np.tile(rows, len(keys)), np.concatenate(firsts))), (len(rows),) * 2
-    )
+    ends = np.vstack([pairs, *(np.column_stack([rows, first]) for first in firsts)])
+    links = coo_array((np.ones(len(ends)), tuple(ends.T)), (len(rows),) * 2)
     return connected_components(links, directed=False)[1]
 
 
@@ -168,16 +177,33 @@ def _checked(rows: pd.DataFrame, sources: Sequence[ImageSource], files: list[Ima
         ]
     )
     contents = pd.Series([file.fingerprint for file in files])
-    group_ids, class_ids = _connected(rows.group.str.casefold(), contents), pd.Index(classes).get_indexer(labels)
-    key = fingerprint(*(list(column) for column in (rows.image, labels, rows.group, rows.split, contents)))
+    places = (rows.image + " (" + labels + ")")[labels.groupby(contents).transform("nunique") > 1].groupby(contents)
+    refuse([f"{origin}: one file is in several classes, as {' and '.join(same)}; keep one" for _, same in places])
+    pairs = np.empty((0, 2), int)
+    if (rows.group == "").any():
+        pairs = same_field_pairs(sources, files)
+    group_ids, class_ids = _connected(pairs, rows.group.str.casefold(), contents), pd.Index(classes).get_indexer(labels)
+    columns = [list(column) for column in (rows.image, labels, rows.group, rows.split, contents)]
+    key = fingerprint(*columns, *pairs.tolist())
+    paired = f"{len(np.unique(pairs)):,} images show the same field as another, as under two polarisations."
+    notes = (f"{paired} Each field is kept on one side of every split.",) if len(pairs) else ()
     aspect = float(np.median([max(file.size) / min(file.size) for file in files]))
     photos = Photos(
-        sources, list(rows.image), classes, class_ids, group_ids, int((rows.group == "").sum()), is_test, aspect, key
+        sources,
+        list(rows.image),
+        classes,
+        class_ids,
+        group_ids,
+        int((rows.group == "").sum()),
+        is_test,
+        aspect,
+        key,
+        notes,
     )
     if len(shared := np.intersect1d(group_ids[is_test], group_ids[~is_test])):
         note = f"The given test set shares {len(shared)} group(s) or identical file(s) with the rest"
         note += ", so all images were split anew."
-        return dataclasses.replace(photos, is_test=np.zeros_like(is_test), notes=(note,))
+        return dataclasses.replace(photos, is_test=np.zeros_like(is_test), notes=(*notes, note))
     return photos
 
 

@@ -114,10 +114,14 @@ def class_map(table: pd.DataFrame, class_ids: np.ndarray, colours: list[str]) ->
     figure = Figure((9, 7))
     axis = figure.subplots()
     size = float(np.clip(60_000 / len(table), 1, 80))
-    axis.scatter(
-        table.x_m, table.y_m, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True
-    )
-    axis.set(xlabel="East (m)", ylabel="North (m)", aspect="equal")
+    is_degrees = "latitude" in table
+    x, y = (table.longitude, table.latitude) if is_degrees else (table.x_m, table.y_m)
+    x = x % 360 if is_degrees and np.ptp(x % 360) < np.ptp(x) - 1e-6 else x  # across the date line
+    axis.scatter(x, y, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True)
+    if is_degrees:
+        axis.set(xlabel="Longitude (°)", ylabel="Latitude (°)", aspect=1 / max(np.cos(np.radians(y.mean())), 0.05))
+    else:
+        axis.set(xlabel="East (m)", ylabel="North (m)", aspect="equal")
     return _svg(figure)
 
 

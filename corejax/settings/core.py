@@ -43,9 +43,9 @@ class ClassifySettings(Settings):
     """The SVM and its score."""
 
     recipe: str = recipe_option()
-    svm_c: float | None = option(None, "the SVM's penalty C (default: chosen from the labels)", 1e-6)
+    svm_c: float | None = option(None, "the SVM's penalty C (default: 3)", 1e-6)
     svm_gamma: float | None = option(
-        None, "the RBF kernel's gamma, on features whose variances sum to one (default: chosen from the labels)", 1e-6
+        None, "the RBF kernel's gamma, on features whose variances sum to one (default: 0.5)", 1e-6
     )
     context: bool = option(True, "let the surroundings and the depth help with bedded classes")
     abundance: bool = option(True, "correct for rare classes having more than their share of the labels")

@@ -1,5 +1,5 @@
 from .callbacks import Callback, Logged, TensorBoard
-from .finetuning import classes_of, predict_classes, resnet_classifier, train_on_classes, with_class_head
+from .finetuning import logits_at, predict_logits, resnet_classifier, train_on_classes, with_class_head
 from .loop import EarlyStopping, train
 from .methods import Method
 from .objectives import Classification, Contrastive, Objective, Reconstruction, Result
@@ -21,13 +21,13 @@ __all__ = [
     "Result",
     "TensorBoard",
     "Trained",
-    "classes_of",
+    "logits_at",
     "default_most_steps",
     "initial_variables",
     "load_or_train",
     "network_for",
     "optimiser_for",
-    "predict_classes",
+    "predict_logits",
     "pretrain_encoder",
     "resnet_classifier",
     "train",

@@ -16,7 +16,7 @@ class Logged(NamedTuple):
     phase: str  # such as "geoclr", or "head" and then "all layers"
     step: int  # within the phase
     figures: dict[str, float]  # "loss" and the objective's own, as means since the last row
-    variables: Variables  # after that step, on a device
+    variables: Variables  # after that step, on the devices
 
 
 Callback = Callable[[Logged], object]

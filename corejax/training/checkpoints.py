@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ import orbax.checkpoint as ocp
 from corejax.errors import CorejaxError
 from corejax.io.files import read_json, reading, replacing_folder, write_json
 
-Notes = dict[str, Any]  # JSON that is saved beside the arrays
+Notes = dict[str, Any]  # JSON that is saved beside the arrays, with the training's "history"
 
 _NOTES = "notes.json"
 _MEND = "copy it again, or delete it to train anew"
@@ -34,9 +34,20 @@ def _crc(tree: Any) -> int:
     return sum(zlib.crc32(np.ravel(x).view(np.uint8).data) for x in jax.tree.leaves(tree))
 
 
-def _verified(tree: Any, notes: Notes) -> tuple[Any, Notes]:
-    if "crc" in notes and notes["crc"] != _crc(tree):
-        raise ValueError("the arrays have changed")
+def _summary(tree: Any) -> Notes:
+    return {"crc": _crc(tree), "bytes": sum(x.nbytes for x in jax.tree.leaves(tree))}
+
+
+def _restored(folder: Path, notes_path: Path, restore: Callable[[], Any]) -> tuple[Any, Notes]:
+    """Sizes are checked first, because a short file makes Orbax print a traceback for each read that is under way."""
+    with reading(folder, _MEND):
+        notes = read_json(notes_path)
+        size = sum(path.stat().st_size for path in (folder / "arrays").rglob("*") if path.is_file())
+        if "history" not in notes or size < notes.get("bytes", 0):
+            raise ValueError("it is not whole")
+        tree = restore()
+        if "crc" in notes and notes["crc"] != _crc(tree):
+            raise ValueError("the arrays have changed")
     return tree, notes
 
 
@@ -65,13 +76,13 @@ def save(folder: Path, tree: Any, notes: Notes) -> None:
     with replacing_folder(folder) as partial, _writing(partial, tree):
         with ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer:
             checkpointer.save(partial.resolve() / "arrays", tree)
-        write_json(partial / _NOTES, notes | {"crc": _crc(tree)})
+        write_json(partial / _NOTES, notes | _summary(tree))
 
 
 def load(folder: Path) -> tuple[Any, Notes]:
     """What `save` wrote, as nested dicts of NumPy arrays."""
-    with reading(folder, _MEND), ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer:
-        return _verified(checkpointer.restore(folder.resolve() / "arrays"), read_json(folder / _NOTES))
+    with ocp.Checkpointer(_handler(), multiprocessing_options=_alone()) as checkpointer:
+        return _restored(folder, folder / _NOTES, lambda: checkpointer.restore(folder.resolve() / "arrays"))
 
 
 def _manager(folder: Path, read_only: bool) -> ocp.CheckpointManager:
@@ -95,14 +106,13 @@ def latest_step(folder: Path) -> int | None:
 def save_step(folder: Path, step: int, tree: Any, notes: Notes) -> None:
     """Add a step's checkpoint to a folder. Once it is whole, Orbax deletes the earlier one."""
     folder.mkdir(parents=True, exist_ok=True)
-    items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(tree), notes=ocp.args.JsonSave(notes | {"crc": _crc(tree)}))
+    items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(tree), notes=ocp.args.JsonSave(notes | _summary(tree)))
     with _writing(folder, tree), _manager(folder, read_only=False) as manager:
         manager.save(step, args=items)
 
 
 def load_step(folder: Path, step: int, like: Any) -> tuple[Any, Notes]:
     """What `save_step` wrote, as NumPy arrays in the structure of `like`."""
-    items = ocp.args.Composite(arrays=ocp.args.PyTreeRestore(like), notes=ocp.args.JsonRestore())
-    with reading(folder / str(step), _MEND), _manager(folder, read_only=True) as manager:
-        restored = manager.restore(step, args=items)
-        return _verified(restored["arrays"], restored["notes"])
+    items, path = ocp.args.Composite(arrays=ocp.args.PyTreeRestore(like)), folder / str(step)
+    with _manager(folder, read_only=True) as manager:
+        return _restored(path, path / "notes" / _NOTES, lambda: manager.restore(step, args=items)["arrays"])

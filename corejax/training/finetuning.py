@@ -1,7 +1,6 @@
 """Training a ResNet on classes of patches: the SVM's pseudo-labels, or a geologist's own."""
 
 import numpy as np
-from scipy.special import softmax
 
 from corejax.augment import AUGMENTATIONS
 from corejax.data.pipelines import shuffled_batches
@@ -73,13 +72,12 @@ def train_on_classes(
     return Trained(start.network, *result)
 
 
-def predict_classes(trained: Trained, patches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each patch's class, and the network's probability of it."""
-    probabilities = softmax(inference.apply(trained.network, trained.variables, patches, "head", "predict"), axis=1)
-    return probabilities.argmax(1), probabilities.max(1)
+def predict_logits(trained: Trained, patches: np.ndarray) -> np.ndarray:
+    """[N, classes]."""
+    return inference.apply(trained.network, trained.variables, patches, "head", "predict")
 
 
-def classes_of(trained: Trained, patches: np.ndarray, patch_ids: np.ndarray) -> np.ndarray:
-    """The classes of some patches, which are read from the store a bounded number at a time."""
+def logits_at(trained: Trained, patches: np.ndarray, patch_ids: np.ndarray) -> np.ndarray:
+    """The logits of some patches, which are read from the store a bounded number at a time."""
     parts = np.array_split(patch_ids, -(-len(patch_ids) // _PATCHES_AT_ONCE))
-    return np.concatenate([predict_classes(trained, patches[ids])[0] for ids in parts])
+    return np.concatenate([predict_logits(trained, patches[ids]) for ids in parts])

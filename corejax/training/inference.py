@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -68,12 +69,18 @@ def _batches(
 
         return min(size, len(images) - start), hardware.assemble((size, *images.shape[1:]), sharding, read_share)
 
+    program: Callable[..., jax.Array] = functools.partial(forward, network, output)
+    if not isinstance(network.arch, str):  # a module of one's own may not be hashable, and may have been edited
+        program = jax.jit(
+            functools.partial(inspect.unwrap(forward), network, output), compiler_options=hardware.THROUGH_CUBLAS
+        )
+
     def fetched(count: int, result: jax.Array) -> np.ndarray:
         return np.asarray(result)[:count]
 
     running: collections.deque[tuple[int, jax.Array]] = collections.deque()
     for count, batch in prefetched(grain.MapDataset.range(0, len(images), size).map(read)):
-        result = forward(network, output, variables, batch)
+        result = program(variables, batch)
         result = _as_float16(result) if float16 else result
         result.copy_to_host_async()
         running.append((count, result))

@@ -1,6 +1,8 @@
 """The one training loop. It logs and saves one dispatch behind the devices, so that they never wait for it."""
 
 import dataclasses
+import functools
+import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +18,7 @@ from corejax.progress import progress, say
 from corejax.training.callbacks import Callback, Logged
 from corejax.training.feeding import Feed, Images, resident_store
 from corejax.training.history import History, TrainingLog, fault_in
-from corejax.training.objectives import Objective
+from corejax.training.objectives import Objective, is_built_in
 from corejax.training.optimisers import AnyOptimiser
 from corejax.training.rolling import RollingCheckpoint
 from corejax.training.step import Figures, State, initial_state, train_steps
@@ -68,9 +70,11 @@ def train(
         folder: a checkpoint is kept there about once a minute, and on SIGTERM, which then exits. A later call goes on
             from it, to the very result of an unbroken run. Give each training a folder of its own.
         early_stopping: how to validate.
-        callback: is given each row of the history.
+        callback: is given each row of the history, on every host.
     """
     hardware.prepare()
+    if not is_built_in(objective):  # it may read anything, so trace it anew: a partial equals only itself
+        objective = typing.cast(Objective, functools.partial(objective))
     checkpoint, log, end = RollingCheckpoint(Path(folder) if folder else None), TrainingLog(), len(batches)
     state, best = initial_state(variables, optimiser), variables if early_stopping else None
     if saved := checkpoint.load({"state": state, "best": best}):
@@ -123,7 +127,7 @@ def train(
             is_last = steps.stop == end
             ends_row = is_last or steps.stop % feed.log_every == 0
             is_saved = ends_row and checkpoint.is_due()
-            copy = hardware.local_copy(state) if is_saved or (ends_row and callback) else None
+            copy = hardware.copy(state) if ends_row and callback else hardware.local_copy(state) if is_saved else None
             running = _Dispatch(steps, figures, ends_row, copy, is_saved)
             must_stop = stop_request.poll(checkpoint.has_failed(), wait=is_last)
             if is_last or must_stop or (early_stopping and ends_row):  # these need the present state

@@ -9,7 +9,7 @@ import optax
 from jax import lax
 
 from corejax import hardware
-from corejax.augment import Augment
+from corejax.augment import Augment, Augmentation
 from corejax.errors import CorejaxError
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from corejax.losses.contrastive import unit_length
@@ -28,10 +28,7 @@ class Result(NamedTuple):
 
 @dataclass(frozen=True)
 class Objective:
-    """A loss on a network that sees augmented images. Subclass it, as a frozen dataclass, and define `__call__`.
-
-    Objectives compare by value, so that equal ones share a compiled step.
-    """
+    """A loss on a network that sees augmented images. Subclass it, as a frozen dataclass, and define `__call__`."""
 
     network: Network
     augment: Augment
@@ -114,3 +111,10 @@ class Classification(Objective):
         targets = jax.nn.one_hot(labels, logits.shape[1])  # integer labels would put a scatter in the gradient
         loss = optax.softmax_cross_entropy(logits, targets).mean()
         return Result(loss, updates, {"accuracy": jnp.mean(logits.argmax(1) == labels)})
+
+
+def is_built_in(objective: object) -> bool:
+    """Whether all its code is ours. Equal objectives then compute the same, and can share a compiled step."""
+    if not isinstance(objective, Objective) or type(objective).__module__ != __name__:
+        return False
+    return isinstance(objective.network.arch, str) and type(objective.augment) is Augmentation

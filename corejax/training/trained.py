@@ -1,11 +1,15 @@
 """A trained network, its form on disk, and where a training starts from."""
 
+import functools
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import flax.errors
 import flax.linen as nn
+import jax
 import numpy as np
 
 from corejax import hosts
@@ -16,6 +20,9 @@ from corejax.models.torch_weights import load_safetensors, published_file
 from corejax.models.weights import random_variables, transfer
 from corejax.training import checkpoints, inference
 from corejax.training.history import History
+
+_CHECKED_PATCHES = 64
+_PROBE_ERROR = 0.05  # allows for bfloat16 on another device
 
 
 @dataclass(frozen=True)
@@ -30,9 +37,24 @@ class Trained:
         """uint8 [N, H, W, 3] -> float32 [N, D], on every device. The images are resized to the network's input."""
         return inference.apply(self.network, self.variables, images, "embedding")
 
+    def _probe(self) -> np.ndarray:
+        """The embedding of one fixed image, by which an encoder of one's own is recognised when it is given again."""
+        image = np.random.default_rng(0).random((1, self.network.input_px, self.network.input_px, 3), np.float32)
+        return np.asarray(jax.jit(functools.partial(self.network.apply))(self.variables, image).embedding[0])
+
+    def _matches(self, probe: list[float]) -> bool:
+        try:
+            found = self._probe()
+        except flax.errors.FlaxError:
+            return False
+        return len(found) == len(probe) and bool(np.linalg.norm(found - probe) <= _PROBE_ERROR * np.linalg.norm(probe))
+
     def save(self, folder: PathLike) -> None:
         """Write an Orbax checkpoint and the network's description, to a new folder or over an earlier one."""
-        folder, notes = Path(folder), {"network": self.network.describe(), "history": self.history}
+        folder = Path(folder)
+        notes: dict[str, Any] = {"network": self.network.describe(), "history": self.history}
+        if not isinstance(self.network.arch, str):
+            notes["probe"] = self._probe().tolist()
 
         def write() -> None:
             if folder.exists() and not {child.name for child in folder.iterdir()} <= {"arrays", "notes.json"}:
@@ -46,7 +68,12 @@ class Trained:
         """What `save` wrote. No code is saved, so an encoder of one's own must be given again, as `arch`."""
         variables, notes = checkpoints.load(Path(folder))
         with reading(Path(folder), "copy it again, or delete it to train anew"):
-            return cls(Network.from_description(notes["network"], arch), variables, notes["history"])
+            trained = cls(Network.from_description(notes["network"], arch), variables, notes["history"])
+        if "probe" in notes and not trained._matches(notes["probe"]):
+            raise CorejaxError(
+                f"this {type(arch).__name__} is not the encoder that was trained; give it as it was then"
+            )
+        return trained
 
 
 def load_or_train(
@@ -72,3 +99,16 @@ def initial_variables(network: Network, init: PathLike | Trained = "random", see
     if init == "random":
         return fresh
     return load_safetensors(network, published_file(network) if init == "imagenet" else init, fresh)
+
+
+def check_embeddings(trained: Trained, patches: np.ndarray) -> None:
+    """Refuse an encoder that gives a sample of differing patches one embedding, or one that float16 cannot hold.
+
+    Training can hide this, since batch norm there rescales each batch.
+    """
+    sample = patches[:: -(-len(patches) // _CHECKED_PATCHES)]
+    embeddings = trained.embed(sample)
+    is_finite = (np.abs(embeddings) < np.finfo(np.float16).max).all()
+    if not is_finite or 2 * len(np.unique(embeddings.astype(np.float16), axis=0)) < len(np.unique(sample, axis=0)):
+        fault = "have collapsed to one value" if is_finite else "are no longer finite"
+        raise CorejaxError(f"training has failed: the embeddings {fault}; lower `learning_rate`")

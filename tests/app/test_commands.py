@@ -11,6 +11,7 @@ from PIL import Image
 import corejax
 from corejax import CorejaxError
 from corejax.app import cli
+from corejax.classifier.classifier import Classifier
 from tests.samples import TINY, noise, python, sections_table, snapshot
 
 RESULTS = ["predictions.csv", "log.csv", "intervals.csv", "metrics.json", "generated-1.las", "report.html"]
@@ -78,9 +79,11 @@ def test_bad_input_leaves_the_run_as_it_was(run, hole, tmp_path, options):
     assert snapshot(run) == before
 
 
-def test_predict_gives_the_runs_own_answer_on_the_same_core(finished, hole, tmp_path):
+def test_predict_gives_the_saved_classifiers_answer(finished, hole, tmp_path):
     assert "from another run" in corejax.predict(finished, hole.sections, tmp_path / "new").read_text()
-    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (finished / "predictions.csv").read_bytes()
+    classifier = Classifier.load(finished / "classifier" / "model.npz")
+    expected = classifier.predict(corejax.embeddings(finished), corejax.load_store(finished).layout)
+    assert list(pd.read_csv(tmp_path / "new" / "predictions.csv").label) == list(expected.labels)
     with pytest.raises(CorejaxError, match="its own training"):
         corejax.predict(finished, hole.sections, finished)
 
@@ -90,7 +93,9 @@ def test_finetuning_replaces_the_predictions_and_predict_uses_it(run, hole, tmp_
     assert json.loads((run / "metrics.json").read_text()) == metrics and 0 < metrics["svm_macro_f1"] < 1
     assert "Fine-tuning" in corejax.report(run).read_text()
     corejax.predict(run, hole.sections, tmp_path / "new")
-    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
+    ours, again = (pd.read_csv(folder / "predictions.csv") for folder in (run, tmp_path / "new"))
+    assert list(ours.label) == list(again.label)
+    assert ours.confidence.mean() < (ours.label == pd.read_csv(hole.truth).label).mean() + 0.1
     assert corejax.finetune(run) == metrics and corejax.classify(run, redo=True)["model"] == "SVM"
 
 
@@ -101,7 +106,9 @@ def test_supervised_training_learns_the_labels_and_not_the_svms_classes(run, hol
     seen, options = [], {"supervised": True, "init": "random", "input_px": 16, "batch_size": 8, "learning_rate": 1e-3}
     metrics = corejax.finetune(run, epochs=8, callback=seen.append, **options)
     assert metrics["model"] == "ResNet trained on the labels" and seen[-1].step == 8 * 48 // 8  # not 2,400 patches
-    assert np.mean(pd.read_csv(run / "predictions.csv").label == truth.label) > 0.9
+    found = pd.read_csv(run / "predictions.csv")
+    assert found.confidence.mean() == pytest.approx(np.mean(found.label == truth.label), abs=0.15)
+    assert np.mean(found.label == truth.label) > 0.9
 
 
 def test_metrics_record_the_settings_and_the_versions(finished):
@@ -153,7 +160,7 @@ def test_the_log_is_compared_with_an_expert(run, hole):
     result = json.loads((run / "groups.json").read_text())
     assert [(row["group"], row["n"]) for row in result["correlations"][:2]] == [("altered", 120), ("altered", 2)]
     table = pd.read_csv(run / "groups.csv")
-    np.testing.assert_allclose(table["altered rescaled"] + table["fresh rescaled"], 1)
+    np.testing.assert_allclose(table["altered rescaled"], table["altered running mean"], atol=1e-7)  # all else is rock
     assert "Against the expert" in corejax.report(run).read_text()
 
 

@@ -45,7 +45,7 @@ def test_each_file_in_turn(whole, hole, tmp_path, damage):
             assert (run / name).is_relative_to(str(error).partition(" is missing")[0])
             named.add(Path(name).name)
         shutil.rmtree(run)
-    cannot_be_rebuilt = {"run.json", "store.json", "training.json", "notes.json", "labels.csv", "expert.json"}
+    cannot_be_rebuilt = {"run.json", "store.json", "training.json", "notes.json", "label-history.jsonl", "expert.json"}
     assert named == {Path(weights).name, *cannot_be_rebuilt}
 
 

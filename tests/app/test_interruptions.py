@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,7 +15,9 @@ from tests.samples import TINY, flags, python, snapshot
 
 
 def results(folder):
-    return {name: content for name, content in snapshot(folder).items() if "/arrays/" not in name}
+    return {
+        name: content for name, content in snapshot(folder).items() if not re.search("/arrays/|history|run.json", name)
+    }
 
 
 @pytest.mark.slow

@@ -4,22 +4,18 @@ import sys
 import urllib.error
 import urllib.request
 
-import numpy as np
 import pandas as pd
 import pytest
 
 import corejax
 from corejax import CorejaxError
 from corejax.app import cli
-from corejax.app.folder import Run
-from corejax.app.labelling.page_labels import PageLabels
 from corejax.app.labelling.serving import serving
-from tests.samples import TINY, ingested
 
 
 @pytest.fixture
 def unlabelled(run):
-    (run / "classifier" / "labels.csv").unlink()
+    (run / "label-history.jsonl").unlink()
     return run
 
 
@@ -49,6 +45,7 @@ def add_class(page, name):
     page.fill("#class-name", name)
     page.keyboard.press("Enter")
     page.locator("[aria-pressed=true] .name").get_by_text(name, exact=True).wait_for()
+    page.keyboard.press("Escape")
 
 
 def expect_labels(page, count):
@@ -147,24 +144,6 @@ def test_only_our_own_page_is_answered(run):
             pass
 
 
-def test_labels_are_loaded_and_outlast_another_patch_size(run, hole):
-    with serving(run):
-        before = saved(run)
-    assert len(before) == len(pd.read_csv(hole.labels))
-    corejax.ingest(hole.sections, run, patch_mm=20, patch_px=16)
-    book = PageLabels(run, Run(run).store.layout)
-    book.assign((book.class_ids < 0).nonzero()[0][:1], ["gabbro"])
-    pd.testing.assert_frame_equal(saved(run).iloc[:-1, :4], before.iloc[:, :4])
-    corejax.pretrain(run, **TINY)
-    assert corejax.classify(run)["labels"]["patches"] == (book.class_ids >= 0).sum()
-
-
-def test_a_table_of_the_users_own_is_kept_before_it_is_rewritten(run):
-    (run / "labels.csv").write_text(text := "hole,top_m,bottom_m,label,notes\ngenerated-1,0,0.02,a,mine\n")
-    PageLabels(run, Run(run).store.layout).name_class("b")
-    assert len(saved(run)) == 40 and next(run.glob("labels-original-*.csv")).read_text() == text
-
-
 def test_suggestions_as_a_table_that_classify_reads(unlabelled, hole, tmp_path):
     cli.main(["suggest", str(unlabelled), "--out", str(tmp_path / "s.csv"), "--count", "20"])
     first = pd.read_csv(tmp_path / "s.csv").drop(columns="label").merge(pd.read_csv(hole.truth))
@@ -177,27 +156,49 @@ def test_suggestions_as_a_table_that_classify_reads(unlabelled, hole, tmp_path):
     assert foam[corejax.suggest(unlabelled, like=int(foam[foam].index[foam.sum() // 2]), count=10).patch].mean() >= 0.8
 
 
-def test_labels_stay_on_their_own_section_where_two_overlap(tmp_path):
-    layout = ingested(tmp_path, {}, {"top_m": 0.1, "bottom_m": 0.3}).layout
-    book = PageLabels(tmp_path, layout)
-    book.name_class("a"), book.name_class("b"), book.assign(np.array([60, 120]), ["a", "b"])
-    assert list(PageLabels(tmp_path, layout).labels().patch_ids) == [60, 120]
+def test_a_second_class_name_typed_at_once_fires_no_shortcut(browser, unlabelled):
+    with serving(unlabelled) as address:
+        page = opened(browser, address)
+        add_class(page, "a")
+        page.mouse.click(*spot(page, 2, 3))
+        expect_labels(page, 1)
+        page.click("#class-name")
+        page.keyboard.type("quartz\nzeolite\n", delay=30)
+        page.locator("[aria-pressed=true] .name").get_by_text("zeolite").wait_for()
+        assert page.locator(".name").all_inner_texts() == ["a", "quartz", "zeolite"] and len(saved(unlabelled)) == 1
 
 
-def test_an_interval_below_the_core_waits_for_it(tmp_path):
-    rows = pd.DataFrame({"hole": "A", "top_m": [0, 0.2], "bottom_m": [0.2, 0.3], "label": ["a", "deep"]})
-    PageLabels(tmp_path, ingested(tmp_path, {}).layout).load(rows)
-    labels = PageLabels(tmp_path, ingested(tmp_path, {}, {"top_m": 0.2, "bottom_m": 0.4}).layout).labels()
-    assert dict(zip(labels.classes, np.bincount(labels.class_ids), strict=True)) == {"a": 120, "deep": 10}
+def test_undo_and_accepting_similar_patches_spare_another_tabs_labels(browser, unlabelled):
+    with serving(unlabelled) as address:
+        page, other = opened(browser, address), opened(browser, address)
+        add_class(page, "a")
+        page.mouse.click(*spot(page, 2, 3))
+        expect_labels(page, 1)
+        add_class(other, "b")
+        with page.expect_response("**/cards*like*") as similar:
+            page.mouse.click(*spot(page, 2, 3), button="right")
+        other.mouse.click(*spot(other, 2, 3))
+        shown = similar.value.json()["cards"][1]["patch"]
+        other.request.post(address + "label", data={"patches": [shown], "label": "b"})
+        expect_labels(other, 2)
+        page.keyboard.press("z")
+        page.get_by_text("as a", exact=False).click()
+        expect_labels(page, 25)
+    assert saved(unlabelled).label.value_counts().to_dict() == {"a": 23, "b": 2}
 
 
-def test_new_labels_on_the_page_make_the_results_stale_and_the_newer_table_wins(run, hole):
-    with serving(run):
-        corejax.log(run)
-    book = PageLabels(run, Run(run).store.layout)
-    book.name_class("new"), book.assign(np.arange(5), ["new"] * 5)
-    with pytest.raises(CorejaxError, match="has changed since the last classify"):
-        corejax.report(run)
-    assert "new" in corejax.classify(run)["classes"]
-    corejax.classify(run, hole.labels)
-    assert "new" not in corejax.classify(run)["classes"]
+def test_a_failed_save_stays_on_the_screen_until_it_is_saved(browser, unlabelled):
+    with serving(unlabelled) as address:
+        page = opened(browser, address)
+        for number in range(30):
+            page.request.post(address + "class", data={"name": f"class {number}"})
+        add_class(page, "a")
+        page.route("**/label", lambda route: route.fulfill(status=400, json={"error": "the disk is full"}), times=1)
+        page.mouse.click(*spot(page, 2, 3))
+        page.mouse.click(*spot(page, 4, 3))
+        page.locator("#score").get_by_text("1 labels.").wait_for()
+        notice = page.get_by_text("Not saved: 1 change, because the disk is full").bounding_box()
+        assert 0 < notice["y"] < 800 - notice["height"] and page.locator("#status").inner_text() == ""
+        page.get_by_text("Try again").click()
+        expect_labels(page, 2)
+        assert page.locator("#failure").is_hidden()

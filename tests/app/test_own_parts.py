@@ -20,10 +20,11 @@ from tests.samples import ROOT, TINY, python
 
 class Small(nn.Module):
     width: int = 16
+    activation: object = nn.relu
 
     @nn.compact
     def __call__(self, images, train):
-        x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(nn.Conv(self.width, (4, 4), 4)(images)))
+        x = self.activation(nn.BatchNorm(not train, momentum=0.9)(nn.Conv(self.width, (4, 4), 4)(images)))
         x = nn.Dropout(0.1, deterministic=not train)(x)
         return x.mean((1, 2)) * self.param("gain", nn.initializers.constant(2), (self.width,))
 
@@ -58,8 +59,10 @@ def test_all_three_pretrain_resume_classify_and_predict(run, hole, tmp_path, mon
     assert "--method 'own Byol" in corejax.encoders(run).query("current").options.item()
     with pytest.raises(CorejaxError, match="your own Small"):
         corejax.predict(run, hole.sections, tmp_path / "new")
+    with pytest.raises(CorejaxError, match="not the encoder that was trained"):
+        corejax.predict(run, hole.sections, tmp_path / "new", arch=Small(activation=nn.tanh))
     corejax.predict(run, hole.sections, tmp_path / "new", arch=Small())
-    assert (tmp_path / "new" / "predictions.csv").read_bytes() == (run / "predictions.csv").read_bytes()
+    np.testing.assert_array_equal(corejax.embeddings(tmp_path / "new"), corejax.embeddings(run))
     with pytest.raises(CorejaxError, match="was your own; give it again"):
         corejax.pretrain(run, retrain=True)
 
@@ -71,14 +74,17 @@ def test_an_own_encoder_trains_as_a_location_guided_autoencoder(finished):
 
 
 SOURCE = """
-import dataclasses, flax.linen as nn
+import argparse, functools, jax, flax.linen as nn
 from corejax.app.own_parts import describe_part
-WIDTH = 8
+WIDTH, KEY, args = 8, jax.random.key(0), argparse.Namespace(gain=1, out="a")
+def scaled(by): return lambda f: functools.wraps(f)(lambda x: by * f(x) * args.gain + KEY.ndim)
+@scaled(3)
 def activation(x): return nn.relu(x) if x.ndim in {2, 4} else x
 class Mine(nn.Module):
     depth: int
+    kernel_init: object = nn.initializers.normal(0.01)
     @nn.compact
-    def __call__(self, x, train): return activation(nn.Dense(WIDTH)(x))
+    def __call__(self, x, train): return activation(nn.Dense(WIDTH)(x)).mean(1)
 described = describe_part(Mine(1))
 """
 
@@ -86,8 +92,13 @@ described = describe_part(Mine(1))
 @pytest.mark.parametrize(
     ("old", "new", "is_same"),
     [
-        ("WIDTH = 8", "# a comment\n\nWIDTH = 8\nUNUSED = 1", True),
-        ("WIDTH = 8", "WIDTH = 9", False),
+        ("WIDTH,", "# a comment\n\nmean = 1\nWIDTH,", True),
+        ('out="a"', 'out="b"', True),
+        ("gain=1", "gain=2", False),
+        ("scaled(3)", "scaled(4)", False),
+        ("normal(0.01)", "normal(1.0)", False),
+        ("key(0)", "key(1)", False),
+        ("= 8,", "= 9,", False),
         ("nn.relu", "nn.gelu", False),
         ("Mine(1)", "Mine(2)", False),
         ("(x))", "(2 * x))", False),
@@ -112,3 +123,23 @@ def test_the_example_runs_as_its_docstring_says(run, hole):
         pytest.skip("needs a download")
     done = python(ROOT / "examples" / "byol.py", run, hole.labels)
     assert "byol-" in done.stdout.splitlines()[1], done.stdout + done.stderr  # it beats the run's other encoder
+
+
+class Layers(nn.Module):
+    widths: list
+
+    @nn.compact
+    def __call__(self, x, *, train):
+        return nn.Sequential([nn.Dense(width) for width in self.widths])(x.mean(1)).mean(1)
+
+
+def test_a_sweep_over_a_global_trains_with_each_value(finished):
+    store, level = corejax.load_store(finished), {}
+
+    def augment(key, images, px):
+        return resize(images, px) + level["noise"] * jax.random.normal(key, images.shape)
+
+    losses, settings = [], PretrainSettings(arch=Layers([4, 8]), augmentation=augment, **TINY)
+    for level["noise"] in (0.0, 5.0, 0.0):
+        losses.append(pretrain_encoder(store.patches, store.layout, settings).history[0]["loss"])
+    assert losses[0] == losses[2] != losses[1]

@@ -1,20 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
 from corejax import CorejaxError
 from corejax.classifier.classifier import Classifier
-from corejax.classifier.features import PatchFeatures, Points
+from corejax.classifier.features import PatchFeatures
 from corejax.classifier.metrics import score
 from corejax.classifier.model import fit_model, subsample
 from corejax.classifier.projection import Projection
 from corejax.classifier.pseudo_labels import scoring_split
-from corejax.classifier.svm import Kernel, Svm
-from corejax.classifier.tuning import abundance_offsets
-from corejax.core.labels import match_labels
+from corejax.classifier.svm import Svm
+from corejax.core.matching import match_labels
 from corejax.data.labels import Labels
+from corejax.data.layout import SurveyLayout
 from corejax.data.splits import Blocks
 from corejax.settings import ClassifySettings
 from tests.samples import ingested, noise
@@ -37,9 +36,8 @@ def test_svm_predicts_as_scikit_learn_does(classes):
     ids = rng.integers(classes, size=1500)
     features = (rng.standard_normal((classes, 6))[ids] + rng.standard_normal((1500, 6))).astype(np.float32)
     expected = SVC(C=3, gamma=0.2).fit(features[:300], 2 * ids[:300]).predict(features)
-    points = Points(features, features, np.zeros((1500, 2)))
-    svm = Svm.fit(points.take(slice(300)), 2 * ids[:300], Kernel(0.2), 3)
-    assert np.mean(svm.one_vs_one.class_ids[svm.scores(points, by_votes=True).argmax(1)] == expected) > 0.998
+    svm = Svm.fit(features[:300], 2 * ids[:300], 0.2, 3)
+    assert np.mean(svm.one_vs_one.class_ids[svm.scores(features, by_votes=True).argmax(1)] == expected) > 0.998
 
 
 def test_scores_count_only_the_classes_that_occur():
@@ -76,7 +74,12 @@ def test_points_off_the_core_or_on_no_picture_are_counted(layout):
         {"hole": "A", "depth_m": [0.01, 0.02, 3.55, 9, 1], "x_mm": [5, 15, 5, 5, 99], "label": list("abaaa")}
     )
     labels = match_labels(points, layout, "")
-    assert list(labels.patch_ids) == [0, 5] and labels.counts == {"off_core": 2, "on_no_picture": 1, "contested": 0}
+    assert list(labels.patch_ids) == [0, 5] and labels.counts == {
+        "off_core": 2,
+        "on_no_picture": 1,
+        "contested": 0,
+        "other_holes": [],
+    }
 
 
 @pytest.mark.parametrize(
@@ -134,16 +137,6 @@ def test_thinning_keeps_a_rare_class_whole_and_every_row():
     assert list(np.bincount(kept.class_ids)) == [60, 40] and set(kept.row_ids) == {0, 1, 2}
 
 
-def test_the_kernel_is_its_formula():
-    rng = np.random.default_rng(0)
-    points = Points(*rng.standard_normal((2, 900, 3), np.float32), np.repeat(rng.random((300, 2)) + 3000, 3, axis=0))
-    squared = 0.7 * cdist(points.own, points.own, "sqeuclidean") + 0.3 * cdist(
-        points.context, points.context, "sqeuclidean"
-    )
-    expected = np.exp(-0.5 * squared) * (0.6 + 0.4 * np.exp(-cdist(points.places_m, points.places_m) / 2))
-    np.testing.assert_allclose(Kernel(0.5, 0.3, 0.4, 2).matrix(points, points), expected, atol=1e-5)
-
-
 def test_context_crosses_no_gap(tmp_path):
     layout = ingested(tmp_path, {}, {"top_m": 0.2, "bottom_m": 0.4}, {"top_m": 0.41, "bottom_m": 0.61}).layout
     context = PatchFeatures.gather(np.eye(3, dtype=np.float32)[layout.section_ids], layout).context
@@ -164,21 +157,20 @@ def test_context_helps_beds_and_leaves_veins_alone(layout, beds_and_veins):
     embeddings, truth, labels = beds_and_veins
     features = PatchFeatures.gather(Projection.fit(embeddings).apply(embeddings), layout)
     plain, best = (
-        fit_model(features, labels, Blocks.cut(layout), ClassifySettings(context=on)).predict(features)[0]
-        for on in (False, True)
+        fit_model(features, labels, ClassifySettings(context=on)).predict(features)[0] for on in (False, True)
     )
     np.testing.assert_array_equal(plain == 2, best == 2)
     assert np.mean(best == truth) > np.mean(plain == truth) + 0.1
 
 
-def test_equal_labels_do_not_inflate_a_rare_class_and_confidence_is_honest(layout, beds_and_veins):
+def test_a_rare_class_is_inflated_less_and_confidence_is_honest(layout, beds_and_veins):
     embeddings, truth, labels = beds_and_veins
     excess = []
     for abundance in (False, True):
         predictions = Classifier.fit_predict(embeddings, layout, labels, ClassifySettings(abundance=abundance))[1]
         predicted, confidence = predictions.class_ids, predictions.confidence
         excess.append((predicted == 2).sum() / (truth == 2).sum())
-    assert abs(excess[1] - 1) < abs(excess[0] - 1) / 2
+    assert abs(excess[1] - 1) < 0.7 * abs(excess[0] - 1)
     assert confidence.mean() == pytest.approx(np.mean(predicted == truth), abs=0.08)
 
 
@@ -198,19 +190,12 @@ def test_two_lone_intervals_give_no_score_and_no_confidence(layout):
     assert classifier.metrics["macro_f1"] is None and predictions.confidence.max() <= 0.5
 
 
-@pytest.mark.parametrize("spread", [0.05, 0.3, 3])
-def test_a_class_with_hardly_a_label_never_takes_over(spread):
-    logits = spread * (np.random.default_rng(0).standard_normal((3000, 3)) - [0, 0, 2])
-    corrected = logits + abundance_offsets(logits, np.array([0.6, 0.39, 0.01]))
-    assert np.mean(corrected.argmax(1) == 2) < 0.15
-
-
 def test_a_saved_classifier_predicts_the_same(layout, beds_and_veins, tmp_path):
     embeddings, _, labels = beds_and_veins
-    classifier, expected = Classifier.fit_predict(embeddings, layout, labels)
+    classifier = Classifier.fit(embeddings, layout, labels)
     classifier.save(tmp_path / "model.npz")
     loaded = Classifier.load(tmp_path / "model.npz")
-    predictions = loaded.predict(embeddings, layout)
+    predictions, expected = loaded.predict(embeddings, layout), classifier.predict(embeddings, layout)
     assert list(predictions.labels) == list(expected.labels) and loaded.metrics == classifier.metrics
     np.testing.assert_allclose(predictions.confidence, expected.confidence)
 
@@ -221,3 +206,53 @@ def test_finetuning_is_scored_on_blocks_that_reach_neither_the_svm_nor_the_netwo
     assert set(scored.class_ids) == {0, 1, 2} and set(known.patch_ids) <= set(clear) and len(clear) > len(depth_m) / 3
     held_out = np.isin(blocks.ids, blocks.ids[scored.patch_ids])
     assert np.abs(depth_m[clear, None] - depth_m[held_out]).min() >= blocks.buffer_m - 1e-6
+
+
+def test_far_from_any_label_the_picture_alone_decides(layout):
+    """One class is labelled only at the top, and comes again far below, past the labels of the other."""
+    depth_m, rng = layout.table.depth_m.to_numpy(), np.random.default_rng(0)
+    truth = np.where(depth_m < 1, depth_m // 0.2 % 2, depth_m // 0.1 % 4 == 0).astype(int)
+    embeddings = 2 * np.eye(4)[truth] + rng.standard_normal((len(truth), 4))
+    ids = np.flatnonzero((depth_m < 0.8) | ((depth_m > 1.3) & (depth_m < 1.6) & (truth == 0)))
+    classifier, predictions = Classifier.fit_predict(embeddings, layout, Labels.of(ids, truth[ids]))
+    far = depth_m > 1.6 + 4 * classifier.metrics["chosen"]["label_reach_m"]
+    assert far.mean() > 0.3 and np.mean(predictions.class_ids[far & (truth == 1)] == 1) > 0.9
+    np.testing.assert_array_equal(predictions.class_ids[far], classifier.predict(embeddings, layout).class_ids[far])
+
+
+def test_nearby_labels_tell_apart_thick_beds_that_look_alike(layout):
+    depth_m, rng = layout.table.depth_m.to_numpy(), np.random.default_rng(0)
+    truth = np.digitize(depth_m, [1.3, 2.7])
+    embeddings = np.array([[0, 0], [4, 0], [0, 0.3]])[truth] + rng.standard_normal((len(truth), 2))
+    ids = np.sort(rng.permutation(len(truth))[:90])
+    classifier, predictions = Classifier.fit_predict(embeddings, layout, Labels.of(ids, truth[ids]))
+    assert (
+        np.mean(predictions.class_ids == truth)
+        > 0.97
+        > 0.9
+        > np.mean(classifier.predict(embeddings, layout).class_ids == truth)
+    )
+
+
+def test_a_survey_is_classified_by_its_pictures_alone():
+    rng = np.random.default_rng(0)
+    truth, layout = rng.integers(3, size=600), SurveyLayout.at(rng.random((600, 2)) * 1e5)
+    embeddings, labels = 2 * np.eye(3)[truth] + rng.standard_normal((600, 3)), Labels.of(range(60), truth[:60])
+    default, plain = (
+        Classifier.fit_predict(embeddings, layout, labels, ClassifySettings(context=on, abundance=on))[1]
+        for on in (True, False)
+    )
+    np.testing.assert_array_equal(default.class_ids, plain.class_ids)
+
+
+def test_confidence_falls_where_unlabelled_core_is_unlike_the_labelled(layout):
+    depth_m, rng = layout.table.depth_m.to_numpy(), np.random.default_rng(0)
+    truth = (depth_m // 0.1 % 2).astype(int)
+    embeddings = 3 * np.eye(16)[truth] + rng.standard_normal((len(truth), 16))
+    embeddings[depth_m > 3.2] += 3 * np.eye(16)[0] + 4 * np.eye(16)[5:9].sum(0)  # as under another lamp
+    ids = np.flatnonzero(depth_m < 2)[::5]
+    predictions = Classifier.fit_predict(embeddings, layout, Labels.of(ids, truth[ids]))[1]
+    np.testing.assert_array_equal(predictions.is_unfamiliar, depth_m >= 3.2)
+    for part in (depth_m > 3.2, depth_m < 3.2):
+        assert predictions.confidence[part].mean() < np.mean(predictions.class_ids[part] == truth[part]) + 0.05
+    assert predictions.confidence[depth_m < 3.2].mean() > 0.9

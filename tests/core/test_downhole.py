@@ -14,6 +14,7 @@ from corejax.data.layout import CoreLayout
 from corejax.io.files import safe_file_names
 from corejax.io.las import las_text
 from corejax.io.tables import read_table
+from tests.samples import ingested, noise
 
 NAMES = ["=SUM(A1)", "a.b: c", "DEPT", "grès", "砂"]
 
@@ -50,7 +51,8 @@ def test_logs_of_any_sections_hold_together(spans_mm, bin_mm):
     layout = core(*spans_mm)
     (profile,) = class_profiles(layout, np.random.default_rng(0).integers(5, size=len(layout.cells)), NAMES, bin_mm)
     edges_mm = (profile.edges_m * 1000).round()
-    cored = np.any([(edges_mm[1:] > top) & (edges_mm[:-1] < top + length) for top, length in spans_mm], axis=0)
+    lengths_mm = [np.diff(edges_mm.clip(top, top + length)) for top, length in spans_mm]
+    cored = 2 * np.sum(lengths_mm, axis=0) >= min(bin_mm, max(map(sum, spans_mm)) - min(spans_mm)[0])
     np.testing.assert_allclose(profile.shares[cored].sum(axis=1), 1)
     assert profile.shares[~cored].isna().all(axis=None) and (np.diff(edges_mm) == bin_mm).all()
     intervals = profile.intervals()
@@ -87,17 +89,34 @@ def test_correlations_use_block_means_of_the_shared_depths():
         assert (row["r"], row["p"], row["n"]) == pytest.approx((*expected, 1200 // bins))
 
 
-def test_running_means_keep_gaps_and_rescaling_leaves_out_what_is_not_rock():
-    profile = profile_of(**{"altered": [0.1, 0.3, np.nan], "fresh": [0.5, 0.7, np.nan], "not rock": [0.4, 0, np.nan]})
-    rescaled = groups.rescaled(groups.running_mean(profile, 0.02))
-    np.testing.assert_allclose(rescaled, [[0.25, 0.75], [0.25, 0.75], [np.nan, np.nan]])
+def test_rescaling_leaves_out_what_is_not_rock_and_keeps_rock_that_is_in_no_group():
+    classes = profile_of(sand=[0.1, 0.1, np.nan], mud=[0, 0.2, np.nan], silt=[0.5, 0.7, np.nan], foam=[0.4, 0, np.nan])
+    named = {"sand": ["sand"], "mud": ["mud"], "fine": ["mud"], "not rock": ["foam"]}
+    rescaled = groups.GroupLog.of(classes, named, None, 0.02).curves()[" rescaled"]
+    np.testing.assert_allclose(rescaled, [[0.125] * 3, [0.125] * 3, [np.nan] * 3])
+
+
+def test_a_mostly_blank_bin_and_a_blank_section_are_gaps_in_the_log(tmp_path):
+    pixels = noise(200, 100)
+    pixels[50:60, 20:], pixels[100:180] = 0, 0
+    blank = np.zeros((200, 100, 3), np.uint8)
+    layout = ingested(
+        tmp_path, {"image": pixels}, {"image": blank, "top_m": 0.2, "bottom_m": 0.4}, {"image": blank + 1, "hole": "B"}
+    ).layout
+    fine, coarse = (class_profiles(layout, np.zeros(len(layout.cells), int), ["a", "b"], mm) for mm in (10, 100))
+    assert (
+        list(np.flatnonzero(fine[0].shares.a == 1)) == [0, 1, 2, 3, 4, 6, 7, 8, 9, 18, 19] and len(fine[0].shares) == 40
+    )
+    np.testing.assert_allclose(coarse[0].coverage, [0.92, 0.2, 0, 0])
+    np.testing.assert_array_equal(coarse[0].shares.a, [1, np.nan, np.nan, np.nan])
+    assert coarse[1].hole == "B" and coarse[1].shares.isna().all(axis=None) and coarse[1].intervals().empty
 
 
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("top,bottom,Altered (%)\n0,0.02,25\n0.03,0.04,\n", [0.25, 0.25, np.nan, np.nan]),
-        ("top,bottom,label\n0,0.01,Zone\n0.01,0.02,altered\n0.03,1,gabbro\n", [1, 1, np.nan, 0]),
+        ("top_m,bottom_m,Altered (%)\n0,0.02,25\n0.03,0.04,\n", [0.25, 0.25, np.nan, np.nan]),
+        ("top_m,bottom_m,label\n0,0.01,Zone\n0.01,0.02,altered\n0.03,1,gabbro\n", [1, 1, np.nan, 0]),
     ],
 )
 def test_an_expert_gives_percentages_or_classes(tmp_path, text, expected):

@@ -254,3 +254,17 @@ def test_located_images_weigh_depth(tmp_path):
 @pytest.mark.parametrize(("name", "sections"), [("trays", 10), ("unrolled", 3)])
 def test_real_scans_load(shared, tmp_path, name, sections):
     assert corejax.ingest(shared / name / "sections.csv", tmp_path).layout.table.section.nunique() == sections
+
+
+def test_latitude_and_longitude_give_true_distances_across_the_date_line(tmp_path):
+    places = [(60, 179.999), (60, -179.999), (60.001, 179.999), (50, 170)]
+    for i in range(4):
+        Image.fromarray(noise(20, 20, i)).save(tmp_path / f"{i}.png")
+    pd.DataFrame(places, columns=["Lat", "Lon"]).assign(image=[f"{i}.png" for i in range(4)]).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    layout = corejax.ingest(tmp_path / "s.csv", tmp_path / "run").layout
+    assert list(layout.table) == ["image", "latitude", "longitude", "z_m"]
+    np.testing.assert_allclose(
+        np.linalg.norm(layout.places_m[1:] - layout.places_m[0], axis=1), [111.2, 111.2, 1_278_700], rtol=3e-3
+    )

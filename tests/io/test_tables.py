@@ -17,7 +17,7 @@ EXPECTED = [["A", 1.5, 2.25, "sand"], ["A", 2.25, 3.0, "mud"]]
 
 
 def core_of(hole):
-    return CoreLayout(pd.DataFrame({"hole": [hole]}), None, 10)
+    return CoreLayout(pd.DataFrame({"hole": [hole], "top_m": 1.4, "bottom_m": 3}), None, 10)
 
 
 def labels_in(tmp_path, text, columns=None):

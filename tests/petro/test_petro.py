@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
+from scipy.spatial import KDTree
 from scipy.special import log_softmax
 
 import corejax
 from corejax import CorejaxError
 from corejax.app import cli
-from corejax.petro import framing
+from corejax.petro import fields, framing
 from corejax.petro.framing import Crops
 from corejax.petro.photos import find_photos
 from corejax.petro.splits import group_folds, held_out_splits
@@ -213,3 +214,70 @@ def test_folders_of_lighting_are_not_taken_for_slides(tmp_path):
     with pytest.raises(CorejaxError, match="ppl, xpl, which seem not to be slides"):
         find_photos(tmp_path)
     assert list(find_photos(tmp_path, r"\w\d").group_ids) == [0, 0, 1, 1]
+
+
+def grains(seed, colours):
+    """One field of a mosaic of grains. Under other polars they keep their outlines and change their colours."""
+    centres = np.random.default_rng(seed).random((400, 2)) * [120, 160]
+    nearest = KDTree(centres).query(np.moveaxis(np.indices((120, 160)), 0, -1))[1]
+    pixels = np.random.default_rng([seed, colours]).integers(0, 256, (400, 3), np.uint8)[nearest]
+    pixels[95:115, 100:155] = np.arange(55)[:, None] // 5 % 2 * 255  # a scale bar, the same in all
+    return Image.fromarray(pixels)
+
+
+def test_one_field_under_two_polarisations_is_one_group(tmp_path, monkeypatch):
+    monkeypatch.setattr(fields, "_COMPARED", 5)
+    for number in range(12):
+        (tmp_path / "ab"[number // 6]).mkdir(exist_ok=True)
+        grains(number // 2, number).save(tmp_path / "ab"[number // 6] / f"{number:02}.jpg")
+    assert list(find_photos(tmp_path).group_ids) == [number // 2 for number in range(12)]
+
+
+def test_the_real_polarised_pairs_are_found(shared):
+    assert list(find_photos(shared / "polarised").group_ids) == [number // 2 for number in range(46)]
+
+
+def test_a_file_in_two_classes_is_named(tmp_path):
+    shutil.copy(laid_out(tmp_path, ["a/1.jpg", "b/2.jpg"]) / "a/1.jpg", tmp_path / "b/3.jpg")
+    with pytest.raises(CorejaxError, match=r"several classes, as a/1.jpg \(a\) and b/3.jpg \(b\)"):
+        find_photos(tmp_path)
+
+
+def test_a_group_table_may_hold_bare_file_names(tmp_path):
+    laid_out(tmp_path, ["a/1.jpg", "a/2.jpg", "b/3.JPG"])
+    (tmp_path / "slides.csv").write_text("image,slide\n1.jpg,x\n2,y\n3.jpg,x\n")
+    assert list(find_photos(tmp_path).group_ids) == [0, 1, 0]
+    (tmp_path / "slides.csv").write_text("image,slide\n7.jpg,x\n")
+    with pytest.raises(CorejaxError, match="names none of the images"):
+        find_photos(tmp_path)
+
+
+def test_the_order_of_a_tables_rows_moves_no_fold(slides, tmp_path):
+    rows = pd.DataFrame(
+        [(path, *path.parts[-3:-1]) for path in slides.glob("*/*/[!.]*.png")], columns=["image", "label", "group"]
+    )
+    folds = []
+    for seed in range(2):
+        rows.sample(frac=1, random_state=seed).to_csv(tmp_path / "t.csv", index=False)
+        photos = find_photos(tmp_path / "t.csv")
+        folds.append([{photos.names[i] for i in held_out} for _, held_out in held_out_splits(photos, 0)])
+    assert folds[0] == folds[1]
+
+
+def test_confidence_is_what_the_held_out_photographs_bear_out(tmp_path):
+    """The labels are unrelated to the pictures, so a confident answer would be wrong half of the time."""
+    laid_out(tmp_path / "set", [f"{'ab'[number % 2]}/{number}.jpg" for number in range(80)])
+    corejax.petro.train(tmp_path / "set", tmp_path / "run", **FEATURES)
+    assert corejax.petro.predict(tmp_path / "run", tmp_path / "set").confidence.mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_predict_overwrites_only_its_own_untouched_result(slides, tmp_path):
+    corejax.petro.train(slides, tmp_path / "run", **FEATURES)
+    out = tmp_path / "notes.csv"
+    for images in (slides / "mud", slides):
+        corejax.petro.predict(tmp_path / "run", images, out)
+    for text in (out.read_text().replace(",mud,", ",silt,", 1), "\nmy notes\n"):
+        out.write_text(text)
+        with pytest.raises(CorejaxError, match="not an earlier result"):
+            corejax.petro.predict(tmp_path / "run", slides, out)
+        assert out.read_text() == text

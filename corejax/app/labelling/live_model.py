@@ -43,7 +43,7 @@ class LiveModel:
             with self._changed:
                 version, labels = self._changed.wait_for(lambda: self._wanted)  # type: ignore[misc]
                 self._wanted = None
-            model = quick_model(self.features, labels, self.blocks)
+            model = quick_model(self.features, labels)
             with self._changed:
                 self.fitted = version, model
                 self._changed.notify_all()

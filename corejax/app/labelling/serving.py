@@ -7,19 +7,20 @@ import socket
 import threading
 import webbrowser
 from collections.abc import Iterator
+from pathlib import Path
 
 import filelock
 from werkzeug.serving import make_server
 
 from corejax.app.folder import writing
+from corejax.app.label_record import LabelRecord
+from corejax.app.label_tables import follow_main_table, load_table
 from corejax.app.labelling.live_model import LiveModel
-from corejax.app.labelling.page_labels import PageLabels
-from corejax.app.labelling.server import Session, create_app
+from corejax.app.labelling.server import create_app
+from corejax.app.labelling.session import Session
 from corejax.app.labelling.views import CoreViews
-from corejax.app.saved_labels import mark_seen, page_fingerprint, saved_labels
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.classifier.features import PatchFeatures
-from corejax.core.labels import match_labels, read_labels
 from corejax.data.layout import CoreLayout
 from corejax.data.splits import Blocks
 from corejax.errors import CorejaxError
@@ -53,17 +54,12 @@ def serving(
             raise CorejaxError(
                 f"{folder} is being labelled already; use the address that the other command printed"
             ) from None
-        labels_file = PageLabels(run.path, layout)
-        carried_over = None if labels or labels_file.path.exists() else saved_labels(run)
-        if labels := labels or carried_over:
-            rows = read_labels(read_table(labels, columns), layout, hole)
-            match_labels(rows, layout, labels, least_classes=1)  # refuses a table that misses the core
-            labels_file.load(rows)
-        if carried_over:  # these are no new labels
-            with writing(folder) as run:
-                mark_seen(run, page_fingerprint(run))
+        with (record := LabelRecord(run)).editing(create_file=True):
+            follow_main_table(record, lambda path, choices: read_table(path, optional_columns=choices))
+            if labels and Path(labels).resolve() != record.file.path.resolve():
+                load_table(record, read_table(labels, columns), hole, is_main=False)
         secret = secrets.token_urlsafe(16)
-        session = Session(labels_file, LiveModel(features, Blocks.cut(layout)), CoreViews(layout, store.patches))
+        session = Session(record, LiveModel(features, Blocks.cut(layout)), CoreViews(layout, store.patches))
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
         server = make_server("127.0.0.1", port, create_app(session, secret), threaded=True, fd=listener.fileno())

@@ -61,6 +61,7 @@ def core_page(
     return render(
         "core.html",
         metrics=metrics,
+        unfamiliar=predictions.is_unfamiliar.mean(),
         colours=colours,
         groups=group_scores,
         shares=np.bincount(predictions.class_ids, minlength=classes) / len(store),

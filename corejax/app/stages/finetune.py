@@ -8,37 +8,30 @@ import numpy as np
 
 from corejax import hardware, hosts
 from corejax.app.choices import Choices
+from corejax.app.current_labels import check_labels_seen
 from corejax.app.device_defaults import following_device
 from corejax.app.folder import Run
 from corejax.app.initial_weights import init_fingerprint, init_network
+from corejax.app.label_record import LabelRecord
 from corejax.app.provenance import provenance
-from corejax.app.results import Metrics, read_metrics, settings_so_far, summary, write_predictions
+from corejax.app.results import Metrics, read_familiarity, read_metrics, settings_so_far, summary, write_predictions
 from corejax.app.runner import Stage
-from corejax.app.saved_labels import KEPT_LABELS, check_labels_seen
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.app.watching import Watchers
+from corejax.classifier.calibration import Calibration, margins_of
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.metrics import macro_f1, score
 from corejax.classifier.model import fit_model
-from corejax.classifier.predictions import Predictions
 from corejax.classifier.pseudo_labels import scoring_split
-from corejax.core.labels import match_labels, read_labels
 from corejax.data.labels import Labels
 from corejax.data.splits import Blocks
 from corejax.errors import CorejaxError
-from corejax.io.tables import read_table
 from corejax.progress import say
 from corejax.settings.base import RESNETS
 from corejax.settings.core import ClassifySettings
 from corejax.settings.training import FinetuneSettings
 from corejax.training import checkpoints
-from corejax.training.finetuning import (
-    classes_of,
-    predict_classes,
-    resnet_classifier,
-    train_on_classes,
-    with_class_head,
-)
+from corejax.training.finetuning import logits_at, predict_logits, resnet_classifier, train_on_classes, with_class_head
 from corejax.training.trained import Trained, load_or_train
 
 
@@ -52,19 +45,19 @@ def _resolved_init(settings: FinetuneSettings, arch: str) -> str:
 def _targets(run: Run, supervised: bool) -> dict[str, Any]:
     """The patches and classes of both trainings, and what the first is scored on."""
     layout, settings = run.store.layout, ClassifySettings(**run.require("classify")["settings"])
-    table = read_table(run.intact(KEPT_LABELS, "run `corejax classify` with your labels again"))
-    labels, blocks = match_labels(read_labels(table, layout), layout, table.path), Blocks.cut(layout, settings.block_m)
+    labels, blocks = LabelRecord(run).require_classes(2), Blocks.cut(layout, settings.block_m)
     features = PatchFeatures.of_embeddings(read_embeddings(run), layout)
 
     def pseudo_labels(known: Labels) -> np.ndarray:
-        return fit_model(features, known, blocks, settings).predict(features)[0]
+        return fit_model(features, known, settings).predict(features)[0]
 
     known, scored, clear = scoring_split(labels, blocks, settings.seed)
+    by_svm = pseudo_labels(labels)
     targets: dict[str, Any] = {
+        "labels": (labels.patch_ids, labels.class_ids),
+        "abundance": np.bincount(by_svm, minlength=len(labels.classes)) + 1,
         "classes": labels.classes,
-        "weights": (labels.patch_ids, labels.class_ids)
-        if supervised
-        else (np.arange(len(run.store)), pseudo_labels(labels)),
+        "weights": (labels.patch_ids, labels.class_ids) if supervised else (np.arange(len(run.store)), by_svm),
         "held_out": (scored.patch_ids, scored.class_ids, blocks.ids[scored.patch_ids]),
         "metrics": {"svm_macro_f1": None, "split": blocks.describe() | {"folds": 1}, "labels": labels.describe()},
     }
@@ -77,8 +70,11 @@ def _targets(run: Run, supervised: bool) -> dict[str, Any]:
 
 def _train_and_score(
     run: Run, folder: Path, init: str, settings: FinetuneSettings, most_steps: int, watchers: Watchers
-) -> tuple[Trained, Metrics]:
-    """Train once without the held-out blocks, for the score, and once more with everything."""
+) -> tuple[np.ndarray, Metrics, Calibration]:
+    """Train once without the held-out blocks, for the score, and once more with everything.
+
+    Returns the second network's logits for every patch, and the first one's scores and calibration.
+    """
     store, targets = run.store, hosts.on_first(lambda: _targets(run, settings.supervised))
     if init == "pretrained":
         start = with_class_head(Trained.load(run.weights("pretrain")), len(targets["classes"]), settings)
@@ -97,15 +93,17 @@ def _train_and_score(
         return load_or_train(folder / name, folder / f"{name}-checkpoints", functools.partial(train, name))
 
     patch_ids, true_ids, block_ids = (np.asarray(ids, int) for ids in targets["held_out"])
-    predicted = np.empty(0, int)
+    logits = np.empty((0, len(targets["classes"])))
     if "scoring" in targets:
         say("finetune: training without the held-out blocks, for the score")
-        predicted = classes_of(trained("scoring"), store.patches, patch_ids)
+        logits = logits_at(trained("scoring"), store.patches, patch_ids)
     model = "ResNet trained on the labels" if settings.supervised else "ResNet fine-tuned on the SVM's classes"
     say("finetune: training on all blocks")
-    return trained("weights"), score(true_ids, predicted, block_ids, targets["classes"]) | {"model": model} | targets[
-        "metrics"
-    ]
+    metrics = score(true_ids, logits.argmax(1), block_ids, targets["classes"]) | {"model": model} | targets["metrics"]
+    abundance, final = np.asarray(targets["abundance"]), predict_logits(trained("weights"), store.patches)
+    calibration = Calibration.fit(margins_of(logits), logits.argmax(1), true_ids, block_ids, abundance)
+    labelled_ids, class_ids = map(np.asarray, targets["labels"])
+    return final, metrics, calibration.within_precision(final[labelled_ids].argmax(1), class_ids, abundance)
 
 
 def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
@@ -128,13 +126,14 @@ def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
         say("finetune: up to date")
         return hosts.on_first(lambda: read_metrics(run))
     name = f"finetuned/{stage.key}"
-    model, metrics = _train_and_score(run, run.path / name, init, settings, most_steps, watchers)
+    logits, metrics, calibration = _train_and_score(run, run.path / name, init, settings, most_steps, watchers)
     metrics |= provenance(settings_so_far(run, "pretrain", "classify") | {"finetune": settings.values()})
-    predictions = Predictions(metrics["classes"], *predict_classes(model, run.store.patches))
+    predictions = calibration.predictions(metrics["classes"], logits)
     stage.commit(
-        lambda folder: write_predictions(folder, run.store.layout, predictions, metrics),
+        lambda folder: write_predictions(folder, run.store.layout, predictions.lowered(read_familiarity(run)), metrics),
         folder=name,
         settings=settings.values(),
+        calibration=[part.tolist() for part in calibration],
     )
     beside = "" if metrics["svm_macro_f1"] is None else f" (the SVM on the same blocks: {metrics['svm_macro_f1']:.3f})"
     say(f"finetune: {summary(metrics)}{beside}")

@@ -11,19 +11,8 @@ from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
 from corejax.app.results import Metrics, predictions_key, read_predictions
 from corejax.app.runner import Stage
-from corejax.core.groups import (
-    Expert,
-    GroupLog,
-    Groups,
-    Logs,
-    correlations,
-    expert_profile,
-    group_f1,
-    group_profile,
-    read_expert,
-    resolve_groups,
-)
-from corejax.core.profiles import class_profiles, doubtful_intervals
+from corejax.core.groups import Expert, GroupLog, Groups, Logs, correlations, group_f1, read_expert, resolve_groups
+from corejax.core.profiles import class_profiles, doubtful_intervals, intervals_of_most
 from corejax.data.layout import CoreLayout, Layout
 from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, safe_file_names, write_json, write_text
@@ -33,6 +22,7 @@ from corejax.progress import say
 from corejax.settings.core import LogSettings
 
 _KEPT_EXPERT = "classifier/expert.json"
+_VERSION = 2  # of the way that logs are made: those of an earlier one are not current
 
 
 @dataclass(frozen=True)
@@ -74,7 +64,7 @@ def read_comparison(run: Run, tables: InputTables, stage: Stage, layout: Layout,
             raise
         names, flags = " and ".join(f"`{name}`" for name in recalled), " ".join(f"`forget` {name}" for name in recalled)
         raise CorejaxError(f"{error}. The run remembers {names}; give `corejax log` new ones, or {flags}") from None
-    return Comparison(groups, table.with_column("hole", expert.intervals.hole), expert)
+    return Comparison(groups, table.with_intervals(expert.intervals), expert)
 
 
 def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: Metrics) -> None:
@@ -90,6 +80,7 @@ def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: M
 def _write_logs(folder: Path, logs: Logs, doubtful: pd.DataFrame) -> None:
     write_table(folder / "log.csv", logs.table())
     write_table(folder / "intervals.csv", pd.concat([profile.intervals() for profile in logs.profiles]))
+    write_table(folder / "coverage.csv", pd.concat([profile.coverage_table() for profile in logs.profiles]))
     write_table(folder / "doubtful.csv", doubtful)
     for stem, profile in zip(safe_file_names(p.hole for p in logs.profiles), logs.profiles, strict=True):
         write_text(folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.centres_m, profile.bin_m))
@@ -103,13 +94,11 @@ def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = 
     settings, comparison = stage.settings(LogSettings), read_comparison(run, tables, stage, layout, predictions.classes)
     groups, expert = comparison.groups, comparison.expert
     profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm)
-    logs = Logs(profiles, [])
-    for profile in profiles if groups else []:
-        theirs = expert_profile(profile, expert) if expert else None
-        logs.group_logs.append(GroupLog(group_profile(profile, groups), theirs, settings.smooth_m))
+    logs = Logs(profiles, [GroupLog.of(profile, groups, expert, settings.smooth_m) for profile in profiles if groups])
 
     def write(folder: Path) -> None:
         _write_logs(folder, logs, doubtful_intervals(layout, predictions.confidence))
+        write_table(folder / "unfamiliar.csv", intervals_of_most(layout, predictions.is_unfamiliar))
         if expert and expert.ungrouped:
             say(f"log: the expert's labels {', '.join(expert.ungrouped)} are in no group, and count as none of any")
         if groups:
@@ -117,7 +106,11 @@ def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = 
 
     record = {"settings": settings.values(), "groups": groups, "compared": list(expert.shares) if expert else []}
     is_current = stage.is_current(
-        predictions_key(run), record, list(groups), expert and expert.intervals.to_csv() + expert.shares.to_csv()
+        predictions_key(run),
+        record,
+        list(groups),
+        _VERSION,
+        expert and expert.intervals.to_csv() + expert.shares.to_csv(),
     )
     if is_current and is_quiet:
         return logs

@@ -11,13 +11,15 @@ from corejax.app.folder import Run
 from corejax.app.initial_weights import init_arch, init_fingerprint, init_network
 from corejax.app.pages.petro import petro_page
 from corejax.app.provenance import provenance
+from corejax.app.result_files import check_replaceable, write_result
 from corejax.app.results import Metrics, read_metrics, summary
 from corejax.app.runner import Stage
 from corejax.app.watching import Watchers
+from corejax.classifier.calibration import Calibration
 from corejax.classifier.predictions import Predictions
 from corejax.io.files import PathLike, fingerprint, write_json, write_text
 from corejax.io.headers import ColumnChoices
-from corejax.io.tables import check_replaceable, write_table
+from corejax.io.tables import write_table
 from corejax.petro.classifier import PhotoClassifier
 from corejax.petro.fitting import Fitted, fit_photos, photo_metrics
 from corejax.petro.photos import Photos, find_photos, find_unlabelled
@@ -38,7 +40,10 @@ def _table(names: list[str], predictions: Predictions) -> pd.DataFrame:
 
 def _held_out(photos: Photos, fitted: Fitted) -> pd.DataFrame:
     """The contents of `held_out.csv`, indexed by the photographs' ids."""
-    table = _table([photos.names[i] for i in fitted.scored_ids], fitted.classifier.predictions(fitted.logits))
+    table = _table(
+        [photos.names[i] for i in fitted.scored_ids],
+        fitted.classifier.calibration.predictions(photos.classes, fitted.logits),
+    )
     table["true_label"] = np.array(photos.classes, object)[photos.class_ids[fitted.scored_ids]]
     return table.set_index(fitted.scored_ids).sort_index()
 
@@ -69,7 +74,14 @@ def train_stage(run: Run, images: PathLike, columns: ColumnChoices, choices: Cho
         write_table(folder / "held_out.csv", held_out)
         write_text(folder / "report.html", petro_page(metrics, held_out, photos, fitted))
 
-    stage.commit(write, folder=name, settings=settings.values(), classes=photos.classes, frame=fitted.classifier.frame)
+    stage.commit(
+        write,
+        folder=name,
+        settings=settings.values(),
+        classes=photos.classes,
+        frame=fitted.classifier.frame,
+        calibration=[part.tolist() for part in fitted.classifier.calibration],
+    )
     say("\n".join([*metrics["notes"], f"petro train: {summary(metrics)}; see {run.path / 'report.html'}"]))
     return metrics
 
@@ -78,13 +90,15 @@ def predict_photos(run: Run, images: Path, out: Path | None, columns: ColumnChoi
     """The table of new photographs' classes, which is also written to `out`."""
     record = run.require(_STAGE)
     if out:
-        hosts.on_first(lambda: check_replaceable(out, _PREDICTED))
+        hosts.on_first(lambda: check_replaceable(run, out))
     hardware.prepare()
     names, paths = find_unlabelled(images, columns)
     hosts.check_same(lambda: fingerprint(names), images)
     trained, settings = Trained.load(run.weights(_STAGE)), PetroSettings(**record["settings"])
-    table = _table(names, PhotoClassifier(trained, record["classes"], tuple(record["frame"]), settings).predict(paths))
+    calibration = Calibration.of_record(record.get("calibration"), hosts.on_first(lambda: read_metrics(run)))
+    classifier = PhotoClassifier(trained, record["classes"], tuple(record["frame"]), settings, calibration)
+    table = _table(names, classifier.predict(paths))
     if out:
-        hosts.on_first(lambda: write_table(out, table))
+        hosts.on_first(lambda: write_result(run, out, table))
         say(f"petro predict: wrote {out}")
     return table

@@ -1,31 +1,37 @@
 """`corejax predict`."""
 
+import functools
 import shutil
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import flax.linen as nn
+import numpy as np
 
 from corejax import hardware, hosts
 from corejax.app.choices import Choices
 from corejax.app.folder import Run, writing
 from corejax.app.input_tables import InputTables
-from corejax.app.results import Metrics, predictions_key, read_predictions, write_predictions
+from corejax.app.label_record import LabelRecord
+from corejax.app.results import Metrics, predictions_key, read_predictions, say_unfamiliar, write_predictions
 from corejax.app.runner import Stage
-from corejax.app.stages.classify import MODEL
-from corejax.app.stages.embed import discard_embeddings, embed, read_embeddings
+from corejax.app.stages.classify import MODEL, MODEL_VERSION, has_present_model
+from corejax.app.stages.embed import discard_embeddings, embed, embedded_count, read_embeddings
 from corejax.app.stages.ingest import ingest_stage
 from corejax.app.stages.report import report_stage
+from corejax.classifier.adaptation import LabelledCore, predict_adapted
+from corejax.classifier.calibration import Calibration
 from corejax.classifier.classifier import Classifier
 from corejax.classifier.predictions import Predictions
 from corejax.core.groups import resolve_groups
+from corejax.data.labels import Labels
 from corejax.data.store import Store
 from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, replacing_folder
 from corejax.progress import say
-from corejax.settings.core import IngestSettings, LogSettings
+from corejax.settings.core import ClassifySettings, IngestSettings, LogSettings
 from corejax.training import checkpoints
-from corejax.training.finetuning import predict_classes
+from corejax.training.finetuning import predict_logits
 from corejax.training.trained import Trained
 
 
@@ -44,12 +50,19 @@ def _take_encoder(source: Run, run: Run) -> None:
         stage.commit(**{name: record[name] for name in ("folder", "settings", "recipe")})
 
 
-def _inherit_log_options(source: Run, run: Run, classes: list[str]) -> None:
-    """Take over each option of the source's log that has changed since the last prediction. The run keeps its own."""
+def _log_options(source: Run, classes: list[str]) -> dict[str, Any]:
+    """Those of the source's log, but for its expert."""
     theirs = source.manifest["options"].get("log", {})
-    inherited = {name: theirs[name] for name in LogSettings.names() if name in theirs}
-    if groups := resolve_groups(theirs.get("groups"), classes, "expert" in theirs):
-        inherited["groups"] = groups
+    options = {name: theirs[name] for name in LogSettings.names() if name in theirs}
+    try:
+        groups = resolve_groups(theirs.get("groups"), classes, "expert" in theirs)
+    except CorejaxError as error:
+        raise CorejaxError(f"{error}. {source.path} remembers that group; mend it there with `corejax log`") from None
+    return options | ({"groups": groups} if groups else {})
+
+
+def _inherit_log_options(run: Run, inherited: dict[str, Any]) -> None:
+    """Take over each option of the source's log that has changed since the last prediction. The run keeps its own."""
     before, options = run.recall("inherited") or {}, run.manifest["options"].setdefault("log", {})
     for name in before | inherited:
         if name not in inherited:
@@ -59,14 +72,42 @@ def _inherit_log_options(source: Run, run: Run, classes: list[str]) -> None:
     run.remember("inherited", inherited)
 
 
-def _predicted(source: Run, run: Run, metrics: Metrics, arch: nn.Module | None) -> Callable[[], Predictions]:
-    """Do the work that needs the devices. What it returns does the rest, on the first host."""
-    if source.record("finetune"):
-        result = predict_classes(Trained.load(source.weights("finetune")), run.shared_store().patches)
-        return lambda: Predictions(metrics["classes"], *result)
+def _classifier_of(source: Run, labels: Labels) -> Classifier:
+    """A run that an earlier release classified is fitted again, in memory."""
+    if has_present_model(source):
+        return Classifier.load(source.intact(MODEL, "run `corejax classify` on it again"))
+    settings = ClassifySettings(**source.require("classify")["settings"])
+    return Classifier.fit(read_embeddings(source), source.store.layout, labels, settings)
+
+
+def _predict(source: Run, run: Run, metrics: Metrics, arch: nn.Module | None) -> tuple[Predictions, dict[str, str]]:
+    """The new core's classes, and how each hole's scans differ if the classifier was adapted to them."""
+    if embedded_count(source.weights("pretrain").parent, source.store) < len(source.store):
+        raise CorejaxError(
+            f"the embeddings of {source.path} are missing or damaged; run `corejax classify` on it again"
+        )
     embed(run, arch=arch)
-    model = hosts.on_first(lambda: str(source.intact(MODEL, "run `corejax classify` on it again")))
-    return lambda: Classifier.load(model, metrics).predict(read_embeddings(run), run.store.layout)
+    labels = LabelRecord(source).require_classes(2)
+    classifier, encoder = (
+        _classifier_of(source, labels),
+        functools.cache(lambda: Trained.load(run.weights("pretrain"), arch)),
+    )
+    labelled = LabelledCore.sample(source.store, read_embeddings(source), labels, classifier.reference.block_m)
+    predictions, adapted = predict_adapted(
+        classifier, labelled, lambda patches: encoder().embed(patches), run.store, read_embeddings(run)
+    )
+    if finetuned := source.record("finetune"):
+        logits = predict_logits(Trained.load(source.weights("finetune")), run.store.patches)
+        by_network = Calibration.of_record(finetuned.get("calibration"), metrics).predictions(
+            metrics["classes"], logits
+        )
+        holes = run.store.layout.holes
+        is_adapted = np.full(len(logits), bool(adapted)) if holes is None else holes.isin(adapted).to_numpy()
+        predictions = predictions.where(is_adapted, by_network.lowered(np.asarray(predictions.familiarity)))
+    for hole, difference in adapted.items():
+        say(f"predict: beside the labelled scans, {hole} has {difference}; the classifier was adapted to that")
+    say_unfamiliar("predict", predictions)
+    return predictions, adapted
 
 
 def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Module | None) -> Path:
@@ -75,8 +116,9 @@ def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Modu
     metrics = hosts.on_first(lambda: read_predictions(source)[1])
     if metrics.get("scored_on_training_run"):
         raise CorejaxError(f"{source.path} holds predictions, not a model; give the run that was trained")
+    log_options = _log_options(source, metrics["classes"])
 
-    def check_kind(store: Store) -> None:
+    def check_kind(store: Store, _: LabelRecord) -> None:
         if type(store.layout) is not type(source.store.layout):
             raise CorejaxError(
                 f"one of {source.path} and {tables.paths['ingest']} is core and the other located images"
@@ -87,16 +129,19 @@ def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Modu
             raise CorejaxError(f"{out} is a run with its own training; give `out` a new folder")
         run.remember("predicts", True)
         cut = hosts.on_first(lambda: source.store.settings.as_options())
-        ingest_stage(run, tables, Choices(cut, frozenset(IngestSettings.names())), check=check_kind)
+        ingest_stage(run, tables, Choices(cut, frozenset(IngestSettings.names())), drop=True, check=check_kind)
         _take_encoder(source, run)
         stage = Stage(run, "classify")
-        if stage.is_current(hosts.on_first(lambda: predictions_key(source)), run.shared_store().fingerprint):
+        if stage.is_current(
+            hosts.on_first(lambda: predictions_key(source)), run.shared_store().fingerprint, MODEL_VERSION
+        ):
             say("predict: up to date")
         else:
-            predict, metrics = _predicted(source, run, metrics, arch), metrics | {"scored_on_training_run": True}
+            predictions, adapted = _predict(source, run, metrics, arch)
+            metrics |= {"scored_on_training_run": True, "adapted": adapted}
             stage.commit(
-                lambda folder: write_predictions(folder, run.store.layout, predict(), metrics),
+                lambda folder: write_predictions(folder, run.store.layout, predictions, metrics),
                 settings=source.require("classify")["settings"],
             )
-        _inherit_log_options(source, run, metrics["classes"])
+        _inherit_log_options(run, log_options)
         return report_stage(run)

@@ -18,7 +18,7 @@ from corejax.settings.training import PretrainSettings
 from corejax.training import checkpoints
 from corejax.training.methods import method_for
 from corejax.training.pretraining import network_for, pretrain_encoder
-from corejax.training.trained import Trained, initial_variables, load_or_train
+from corejax.training.trained import Trained, check_embeddings, initial_variables, load_or_train
 
 TRAINING = "training.json"  # beside an encoder: its settings, and the store that it was trained on
 
@@ -37,7 +37,7 @@ def _training_to_reuse(run: Run, recipe: str) -> dict[str, Any] | None:
     """The present encoder's, if it has this recipe; or else the one that saw most of the present store."""
     same = {name: notes for name, notes in trainings(run).items() if notes["recipe"] == recipe}
     if run.record("pretrain") and (present := run.weights("pretrain").parent.name) in same:
-        return same[present]  # though some sections may have been edited since
+        return same[present]  # it stays through edits of a few sections
     fitting = [notes for notes in same.values() if notes["store"] == run.store.head(notes["sources"]).fingerprint]
     return max(fitting, key=lambda notes: notes["sources"], default=None)
 
@@ -77,14 +77,16 @@ def pretrain_stage(run: Run, choices: Choices, retrain: bool, watchers: Watchers
         discard_embeddings(encoder)
         seen = store.head(notes["sources"])
         with watchers.of(encoder.name) as callback:
-            return pretrain_encoder(
+            trained = pretrain_encoder(
                 seen.patches, seen.layout, settings, variables=variables, folder=checkpoint_folder, callback=callback,
                 most_steps=most_steps,
             )  # fmt: skip
+        check_embeddings(trained, seen.patches)
+        return trained
 
     load_or_train(encoder / "weights", encoder / "checkpoints", train, arch)
     stage.remember()
-    run.remember("predicts", None)  # from here on, it has its own training
+    run.remember("predicts", None)  # a folder of predictions has now become a trained run
     if is_saved:
         say("pretrain: up to date")
     if not (is_current and is_saved):

@@ -7,9 +7,14 @@ export class Cards {
     Object.assign(this, { handlers, page: 0, cards: [] });
     byId("more").onclick = () => this.load();
     byId("accept").onclick = async () => {
-      const patches = this.cards.filter((card) => !card.rejected).map((card) => card.patch);
-      if (await handlers.label({ patches: [this.like, ...patches] })) this.load();
+      const patches = this.accepted().map((card) => card.patch);
+      if (await handlers.label({ patches, keep: true })) this.load();
     };
+  }
+
+  // The cards that "accept" would label. It never changes a label, whichever tab made it.
+  accepted() {
+    return this.cards.filter((card) => !card.rejected && !(card.label >= 0));
   }
 
   async load(like) {
@@ -17,7 +22,7 @@ export class Cards {
     const answer = await call(`cards?page=${page}${like === undefined ? "" : `&like=${like}`}`).catch(this.handlers.fail);
     if (!answer || page !== this.page - 1) return;
     Object.assign(this, { like, cards: answer.cards });
-    byId("cards-title").textContent = like === undefined ? "Label these next" : "More like that one";
+    byId("cards-title").textContent = like === undefined ? "Label these next" : "More like the first";
     byId("cards-help").textContent = like === undefined
       ? "Choose a class, then click the patches that belong to it."
       : "Click the ones that do not belong, choose the class, and accept the rest.";
@@ -56,7 +61,7 @@ export class Cards {
       node.firstChild.style.borderColor = classes[label]?.colour ?? "";
       node.children[1].textContent = classes[label] ? `✓ ${classes[label].name}` : classes[predicted] ? `${classes[predicted].name}?` : "";
     }
-    const count = this.cards.filter((card) => !card.rejected).length + 1;
-    Object.assign(byId("accept"), { hidden: this.like === undefined, disabled: !chosen, textContent: `Label ${count} as ${chosen?.name ?? "…"}` });
+    const count = this.accepted().length;
+    Object.assign(byId("accept"), { hidden: this.like === undefined, disabled: !chosen || !count, textContent: `Label ${count} as ${chosen?.name ?? "…"}` });
   }
 }

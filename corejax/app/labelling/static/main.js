@@ -5,44 +5,56 @@ import { Cards } from "./cards.js";
 import { CoreView } from "./core-view.js";
 
 const ERASER = -1;
-let state = { classes: [] }, chosen = 0, shown = "", unsaved = 0, queue = Promise.resolve();
-const undone = [];
+let state = { classes: [] }, chosen = 0, shown = "", waiting = 0, queue = Promise.resolve();
+const made = []; // this tab's changes, for undo
+const failed = []; // changes that are not on disk. They stay on the screen until they are saved or given up
+let trouble = ""; // any other failure, until its cause is gone
 
-function tell(text, failed = false) {
-  Object.assign(byId("status"), { textContent: text, className: failed ? "failed" : "" });
+function showStatus(text = byId("status").textContent) {
+  byId("status").textContent = failed.length ? "" : text;
+  byId("failure").hidden = !failed.length && !trouble;
+  byId("failure-text").textContent = failed.length
+    ? `Not saved: ${failed.length} change${failed.length > 1 ? "s" : ""}, because ${failed.at(-1).reason}`
+    : trouble;
+  byId("retry").hidden = !failed.length;
+  byId("undo").disabled = !made.length;
 }
 
-// Changes go one at a time, in order. "Saved" appears only once the server has them on disk.
+function warn(text) {
+  trouble = text;
+  showStatus();
+}
+
+// Changes go one at a time, in order. "Saved" appears only once the server has them all on disk.
 function save(path, change) {
-  unsaved++;
-  tell("Saving…");
+  waiting++;
+  showStatus("Saving…");
   queue = queue.then(() => call(path, change)).then(
-    async (answer) => { await refresh().catch(() => {}); if (unsaved === 1) tell("Saved"); return answer; },
-    (error) => tell(`Not saved: ${error.message}`, true),
-  ).finally(() => unsaved--);
+    async (answer) => {
+      if (answer.change) made.push(answer);
+      trouble = "";
+      await refresh().catch(() => {});
+      return answer;
+    },
+    (error) => { failed.push({ path, change, reason: error.message }); },
+  ).finally(() => showStatus(--waiting ? "Saving…" : "Saved"));
   return queue;
 }
 
 async function label(where) {
-  if (chosen !== ERASER && !state.classes[chosen]) return tell("Add a class first", true);
-  const inverse = await save("label", { ...where, label: state.classes[chosen]?.name ?? null });
-  if (inverse) undone.push(inverse);
-  byId("undo").disabled = !undone.length;
-  return inverse;
+  if (chosen !== ERASER && !state.classes[chosen]) return warn("Add a class first");
+  return save("label", { ...where, label: state.classes[chosen]?.name ?? null });
 }
 
 async function undo() {
   await queue;
-  const change = undone.pop();
-  if (change && await save("label", change)) cards.forget(change.patches);
-  else if (change) undone.push(change);
-  byId("undo").disabled = !undone.length;
+  const last = made.pop();
+  if (last && await save("undo", { change: last.change })) cards.forget(last.patches);
 }
 
-async function rename(old) {
-  const name = prompt(`Rename ${old} to`, old)?.trim().replace(/\s+/g, " ");
-  if (!name || !await save("class", { name, old })) return;
-  for (const change of undone) change.label = change.label.map((label) => (label === old ? name : label));
+function rename(old) {
+  const name = prompt(`Rename ${old} to`, old)?.trim();
+  if (name) save("class", { name, old });
 }
 
 function choose(index) {
@@ -77,14 +89,19 @@ async function refresh() {
   render();
 }
 
+let pollFailure = null;
+
 async function poll() {
-  await refresh().catch((error) => { if (!byId("status").className) tell(error.message, true); });
+  await refresh().then(
+    () => { if (trouble === pollFailure) warn(""); },
+    (error) => warn(pollFailure = error.message),
+  );
   setTimeout(poll, state.fitted < state.version ? 60 : 300);
 }
 
 const core = await call("core");
 const cards = new Cards({
-  label, chosen: () => chosen, classes: () => state.classes, fail: (error) => tell(error.message, true),
+  label, chosen: () => chosen, classes: () => state.classes, fail: (error) => warn(error.message),
   locate({ hole, depth_m, patch }) { byId("hole").value = hole; view.marked = patch; view.show(hole, depth_m); },
 });
 const view = new CoreView(byId("core"), core, { label, similar: (patch) => cards.load(patch) });
@@ -99,11 +116,13 @@ byId("erase").onclick = () => choose(ERASER);
 byId("undo").onclick = undo;
 byId("new-class").onsubmit = async (event) => {
   event.preventDefault();
-  if (!await save("class", { name: byId("class-name").value })) return;
-  byId("class-name").value = "";
-  byId("class-name").blur();
-  choose(state.classes.length - 1);
+  const name = byId("class-name").value.trim().replace(/\s+/g, " ");
+  byId("class-name").value = ""; // the field keeps the focus, so that the next name is not taken for shortcuts
+  if (name && await save("class", { name })) choose(state.classes.findIndex((other) => other.name === name));
 };
+byId("class-name").onkeydown = ({ key, target }) => { if (key === "Escape") target.blur(); };
+byId("retry").onclick = () => failed.splice(0).forEach(({ path, change }) => save(path, change));
+byId("dismiss").onclick = () => { failed.length = 0; trouble = ""; showStatus(""); };
 
 const keys = {
   e: () => choose(ERASER), z: undo, n: () => cards.load(), p: () => byId("overlay").click(),
@@ -113,6 +132,7 @@ const keys = {
 };
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase(), digit = event.code.match(/^(?:Digit|Numpad)(\d)$/);
+  if (event.repeat && key === "z") return;
   if (event.target.matches("input:not([type=checkbox]), select") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
   const index = digit && (Number(digit[1]) + 9) % 10 + 10 * event.shiftKey;
   if (digit && index < state.classes.length) choose(index);
@@ -120,7 +140,7 @@ addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
-addEventListener("beforeunload", (event) => { if (unsaved) event.preventDefault(); });
+addEventListener("beforeunload", (event) => { if (waiting || failed.length) event.preventDefault(); });
 
 poll();
 cards.load();

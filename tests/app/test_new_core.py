@@ -1,0 +1,64 @@
+"""`predict` on core that the run has not seen."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import corejax
+from corejax.errors import CorejaxError
+from tests.samples import TINY
+
+
+def copy_of(hole, folder, alter=lambda pixels: pixels, /, **columns):
+    folder.mkdir()
+    rows = pd.read_csv(hole.sections)
+    for name in rows.image:
+        pixels = alter(np.asarray(Image.open(hole.sections.parent / name), float))
+        Image.fromarray(pixels.clip(0, 255).round().astype(np.uint8)).save(folder / name.replace("jpg", "png"))
+    rows.assign(image=rows.image.str.replace("jpg", "png"), **columns).to_csv(folder / "s.csv", index=False)
+    return folder / "s.csv"
+
+
+def predicted(run, sections):
+    corejax.predict(run, sections, sections.parent / "out")
+    return pd.read_csv(sections.parent / "out" / "predictions.csv")
+
+
+def test_a_holes_name_and_depths_change_nothing(finished, hole, tmp_path):
+    same, other = (
+        predicted(finished, copy_of(hole, tmp_path / name, hole=name, top_m=top_m, bottom_m=top_m + [1, 0.2]))
+        for name, top_m in [("generated-1", np.array([0, 1])), ("B", np.array([120, 121]))]
+    )
+    assert list(same.label) == list(other.label)
+    assert (same.label == pd.read_csv(finished / "predictions.csv").label).mean() > 0.85
+
+
+@pytest.mark.parametrize("gain", [0.5, [1.2, 1, 0.7]], ids=["dimmer", "warmer"])
+def test_the_classifier_follows_another_light(finished, hole, tmp_path, gain):
+    truth = pd.read_csv(hole.truth).label
+    found = predicted(finished, copy_of(hole, tmp_path / "new", lambda pixels: pixels * gain))
+    accuracy = (found.label == truth).mean()
+    assert accuracy > (pd.read_csv(finished / "predictions.csv").label == truth).mean() - 0.1
+    assert found.confidence.mean() < accuracy + 0.1
+    assert "The classifier was adapted" in (tmp_path / "new" / "out" / "report.html").read_text()
+
+
+def test_core_that_stays_unlike_the_labelled_is_doubted_and_listed(finished, hole, tmp_path, capsys):
+    found = predicted(finished, copy_of(hole, tmp_path / "new", lambda pixels: pixels * 5 % 256))
+    assert found.confidence.mean() < (found.label == pd.read_csv(hole.truth).label).mean() + 0.1
+    assert "% of the patches are unlike those near the labels" in capsys.readouterr().err
+    for name in ("doubtful.csv", "unfamiliar.csv"):
+        assert pd.read_csv(tmp_path / "new" / "out" / name).eval("bottom_m - top_m").sum() > 1
+
+
+def test_a_training_that_ends_with_equal_embeddings_fails(run):
+    with pytest.raises(CorejaxError, match="embeddings|no longer finite"):
+        corejax.pretrain(run, method="ae", init="random", steps=12, batch_size=8, learning_rate=50, input_px=16)
+    assert corejax.load_encoder(run).network.arch == "resnet18"
+
+
+def test_t2s_sand_is_found_below_the_tray_that_labels_it(shared, tmp_path):
+    corejax.run(shared / "t2" / "sections.csv", shared / "t2" / "labels.csv", tmp_path, patch_mm=20, **TINY)
+    found = pd.read_csv(tmp_path / "predictions.csv")
+    assert (found.label[found.depth_m.between(3692.2 * 0.3048, 3694.9 * 0.3048)] == "sand").mean() > 0.5

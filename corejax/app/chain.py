@@ -10,6 +10,7 @@ from corejax.app.folder import Run
 from corejax.app.initial_weights import init_fingerprint
 from corejax.app.input_tables import InputTables
 from corejax.app.label_record import LabelRecord
+from corejax.app.results import set_depth_unit
 from corejax.app.runner import Stage
 from corejax.app.stages.classify import classify_stage
 from corejax.app.stages.ingest import ingest_stage
@@ -21,6 +22,7 @@ from corejax.core.generated import LOG_GROUPS, generate_hole
 from corejax.data.layout import CoreLayout
 from corejax.data.store import Store
 from corejax.errors import CorejaxError
+from corejax.io.units import check_depth_unit
 from corejax.progress import say
 from corejax.settings.training import PretrainSettings
 
@@ -36,9 +38,11 @@ def run_stages(
     append: bool = False,
     drop: bool = False,
     retrain: bool = False,
+    depth_unit: str | None = None,
 ) -> Path:
     """Check every table and setting, and only then change the run. `choices` has an entry for each of `CHAIN`."""
     for_ingest, for_pretrain, for_classify, for_log = choices
+    check_depth_unit(depth_unit)
     if for_pretrain or retrain:
         init_fingerprint(Stage(run, "pretrain", for_pretrain).settings(PretrainSettings).init)
     classifying, logging = Stage(run, "classify", for_classify), Stage(run, "log", for_log)
@@ -53,6 +57,7 @@ def run_stages(
 
     hosts.on_first(lambda: tables.read([Stage(run, "ingest", for_ingest), classifying, logging]))
     ingest_stage(run, tables, for_ingest, append=append, drop=drop, check=check_tables)
+    set_depth_unit(run, depth_unit)
     pretrain_stage(run, for_pretrain, retrain, watchers)
     classify_stage(run, tables, for_classify)
     run.on_first(log)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import inspect
+import logging
 import sys
 import typing
 from collections.abc import Callable, Iterator
@@ -171,5 +172,6 @@ def main(arguments: list[str] | None = None) -> None:
     except CycloptsError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # we name a faulty file ourselves
     with plain_errors():
         command(*bound.args, **bound.kwargs)

@@ -75,6 +75,7 @@ def run(
     append: bool = False,
     drop: bool = False,
     retrain: bool = False,
+    depth_unit: str | None = None,
     forget: Sequence[str] = (),
     tensorboard: PathLike | None = None,
     callback: "Callback | None" = None,
@@ -96,6 +97,7 @@ def run(
         append: keep the sections that the run holds and the table does not list.
         drop: remove them, though the run was trained on them.
         retrain: train anew if sections were added or edited since the encoder was trained.
+        depth_unit: m or ft, for the depths in the run's tables, LAS files and pages. The run keeps it.
         forget: the names of options that the run should no longer remember, or "all".
         tensorboard: a folder to write the training's curves to.
         callback: is given each row that the training logs.
@@ -114,16 +116,17 @@ def run(
     choices.append(with_groups(for_log, groups, expert))
     tables = InputTables({"ingest": sections, "classify": labels, "log": expert}, columns, hole)
     with writing(out, create=True) as opened:
-        return run_stages(opened, tables, choices, Watchers(callback, tensorboard), append, drop, retrain)
+        return run_stages(opened, tables, choices, Watchers(callback, tensorboard), append, drop, retrain, depth_unit)
 
 
 def sections(
     source: PathLike,
     summary: PathLike | None = None,
-    out: PathLike = "sections.csv",
+    out: PathLike | None = None,
     *,
     geometry: str | None = None,
     numbered_cc: bool = False,
+    depth_unit: str | None = None,
     columns: ColumnChoices = None,
     **options: Unpack[IngestOptions],
 ) -> Path:
@@ -132,9 +135,10 @@ def sections(
     Args:
         source: a folder of scans; or a SECTIONS table, to draw only its sheet.
         summary: an IODP or ICDP section summary (default: depths are in the file names).
-        out: the table. The sheet is written beside it.
+        out: the table, with the sheet beside it (default: sections.csv, or the table that is given).
         geometry: flat, or cylinder for 360° scans (default: flat).
         numbered_cc: an image numbered one past its core's last section is the core catcher.
+        depth_unit: m or ft, for depths in file names that give no unit.
         columns: which heading is meant, as in `columns={"top": "Top depth CSF-B (m)"}`.
         options: the fields of `corejax.settings.IngestSettings`.
 
@@ -144,8 +148,11 @@ def sections(
     from corejax.app.drafting import draft_and_draw
 
     settings = IngestSettings(**options)
-    hosts.on_first(lambda: draft_and_draw(Path(source), summary, Path(out), geometry, numbered_cc, columns, settings))
-    return Path(out).with_suffix(".html")
+    table = Path(out or (source if Path(source).is_file() else "sections.csv"))
+    hosts.on_first(
+        lambda: draft_and_draw(Path(source), summary, table, geometry, numbered_cc, columns, depth_unit, settings)
+    )
+    return table.with_suffix(".html")
 
 
 def ingest(
@@ -155,6 +162,7 @@ def ingest(
     append: bool = False,
     drop: bool = False,
     columns: ColumnChoices = None,
+    depth_unit: str | None = None,
     forget: Sequence[str] = (),
     **options: Unpack[IngestOptions],
 ) -> "Store":
@@ -169,6 +177,7 @@ def ingest(
         append: keep the sections that the run holds and the table does not list.
         drop: remove them, though the run was trained on them.
         columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        depth_unit: m or ft, for the depths in the run's tables, LAS files and pages. The run keeps it.
         forget: the names of options that the run should no longer remember, or "all".
         options: the fields of `corejax.settings.IngestSettings`.
 
@@ -177,11 +186,13 @@ def ingest(
     """
     from corejax.app.folder import writing
     from corejax.app.input_tables import InputTables
+    from corejax.app.results import set_depth_unit
     from corejax.app.stages.ingest import ingest_stage
 
     (choices,) = choices_for(["ingest"], options, forget)
     with writing(out, create=True) as opened:
         ingest_stage(opened, InputTables({"ingest": sections}, columns), choices, append=append, drop=drop)
+        set_depth_unit(opened, depth_unit)
         return opened.shared_store()
 
 
@@ -290,6 +301,7 @@ def log(
     groups: Mapping[str, Sequence[str]] | None = None,
     hole: str | None = None,
     columns: ColumnChoices = None,
+    depth_unit: str | None = None,
     forget: Sequence[str] = (),
     **options: Unpack[LogOptions],
 ) -> "pd.DataFrame":
@@ -302,6 +314,7 @@ def log(
             groups, each class is a group.
         hole: the hole that the expert's table is about, if it has no hole column.
         columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+        depth_unit: m or ft, for the depths in the run's tables, LAS files and pages. The run keeps it.
         forget: the names of options that the run should no longer remember, or "all".
         options: the fields of `corejax.settings.LogSettings`.
 
@@ -310,11 +323,13 @@ def log(
     """
     from corejax.app.folder import writing
     from corejax.app.input_tables import InputTables
+    from corejax.app.results import set_depth_unit
     from corejax.app.stages.log import log_stage, with_groups
 
     choices = with_groups(choices_for(["log"], options, forget)[0], groups, expert)
     tables = InputTables({"log": expert}, columns, hole)
     with writing(folder) as opened:
+        set_depth_unit(opened, depth_unit)
         return _table_on_first(lambda: log_stage(opened, tables, choices).table())
 
 
@@ -416,13 +431,13 @@ def suggest(
     Returns:
         A table of labels whose "label" is still to be filled in.
     """
-    from corejax.app.folder import writing
+    from corejax.app.folder import reading_or_writing
     from corejax.app.input_tables import InputTables
     from corejax.app.stages.embed import embed
     from corejax.app.suggesting import suggestion_table, write_suggestions
 
     tables = InputTables({"classify": labels}, columns, hole)
-    with writing(folder) as opened:
+    with reading_or_writing(folder) as opened:
         embed(opened)
     table = _table_on_first(lambda: suggestion_table(opened, tables, count, like, seed))
     if out:

@@ -1,6 +1,7 @@
 """The run folder: its manifest, and who may write to it."""
 
 import contextlib
+import os
 import shutil
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -124,6 +125,11 @@ class Run:
             self.manifest["checksums"][name] = checksum(self.path / name)
             self.save()
 
+    @property
+    def depth_unit(self) -> str:
+        """That of the depths in the run's tables and pages."""
+        return self.recall("depth unit") or "m"
+
     def remember(self, name: str, value: Any) -> None:
         """Keep a JSON value."""
         if self.recall(name) != value:
@@ -173,3 +179,10 @@ def writing(folder: PathLike, kind: str = "core", create: bool = False) -> Itera
             if hosts.is_first() and is_new and {child.name for child in path.iterdir()} <= {MANIFEST, *_LITTER}:
                 shutil.rmtree(path, ignore_errors=True)
             raise
+
+
+def reading_or_writing(folder: PathLike) -> contextlib.AbstractContextManager[Run]:
+    """`writing`, for a command that can mostly do without: a read-only run is only opened."""
+    return (
+        writing(folder) if hosts.on_first(lambda: os.access(folder, os.W_OK)) else contextlib.nullcontext(Run(folder))
+    )

@@ -16,6 +16,7 @@ from corejax.data.labels import class_key
 from corejax.data.layout import CoreLayout
 from corejax.io.files import file_fingerprint, read_json, reading, write_json
 from corejax.io.tables import Table, read_table, write_table
+from corejax.io.units import in_unit
 
 if TYPE_CHECKING:
     from corejax.app.label_record import LabelRecord
@@ -38,7 +39,7 @@ class LabelFile:
 
     @staticmethod
     def _state(record: "LabelRecord") -> list[Any]:
-        return [len(record.changes), record.store.fingerprint]
+        return [len(record.changes), record.store.fingerprint, record.run.depth_unit]
 
     def take_in_edits(self, record: "LabelRecord") -> None:
         """If the user has changed the file, add what differs to the record."""
@@ -56,7 +57,9 @@ class LabelFile:
             load_table(record, table, None, is_main=True)
         elif isinstance(record.layout, CoreLayout) and self._notes.get("is_points"):
             self._add_differences(record, record.layout, table)
-        holds_more = table and (table.headings != POINT_COLUMNS or (table.cells[table.place("label")] == "").any())
+        holds_more = table and (
+            len(table.headings) > len(POINT_COLUMNS) or not is_points or (table.cells[table.place("label")] == "").any()
+        )
         is_shown = is_points and self._notes.get("is_points", False)
         self._notes = {
             "fingerprint": found,
@@ -87,7 +90,9 @@ class LabelFile:
         if is_behind and isinstance(record.layout, CoreLayout):
             if exists and self._notes.get("holds_more"):
                 shutil.copy(self.path, self.path.with_name(f"labels-original-{self._notes['fingerprint'][:6]}.csv"))
-            write_table(self.path, as_points(record.state, record.labels, record.layout))
+            write_table(
+                self.path, in_unit(as_points(record.state, record.labels, record.layout), record.run.depth_unit)
+            )
             self._notes = {"fingerprint": file_fingerprint(self.path), "state": self._state(record), "is_points": True}
         elif not self._is_edited:
             return

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from corejax.app.folder import Run, writing
+from corejax.app.folder import Run, reading_or_writing
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.data.store import Store
 from corejax.io.files import PathLike
@@ -34,6 +34,6 @@ def embeddings(folder: PathLike, arch: "Module | None" = None) -> np.ndarray:
 
     Patches that have none yet are embedded first. For that, an encoder of your own must be given again, as `arch`.
     """
-    with writing(folder) as run:
+    with reading_or_writing(folder) as run:
         embed(run, arch=arch)
         return read_embeddings(run)

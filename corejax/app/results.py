@@ -7,22 +7,45 @@ import numpy as np
 
 from corejax.app.current_labels import check_labels_seen
 from corejax.app.folder import Run
+from corejax.app.runner import invalidate
 from corejax.classifier.predictions import Predictions
-from corejax.data.layout import Layout
-from corejax.io.files import file_fingerprint, read_json, reading, replacing, write_json
-from corejax.io.tables import write_table
+from corejax.io.files import file_fingerprint, read_json, reading, replacing, write_json, write_text
+from corejax.io.tables import table_text
+from corejax.io.units import check_depth_unit, in_unit
 from corejax.progress import say
 
+_TABLE = "predictions.csv"
 _ARRAYS, _METRICS = "classifier/predictions.npz", "metrics.json"
 FAMILIARITY = "classifier/familiarity.npy"
 
 Metrics = dict[str, Any]
 
 
-def write_predictions(folder: Path, layout: Layout, predictions: Predictions, metrics: Metrics) -> None:
+def _predictions_text(run: Run, predictions: Predictions) -> str:
+    confidence = predictions.confidence.astype(np.float32).astype(float).round(4)
+    return table_text(
+        in_unit(run.store.layout.table, run.depth_unit).assign(label=predictions.labels, confidence=confidence)
+    )
+
+
+def set_depth_unit(run: Run, unit: str | None) -> None:
+    """Give depths in this unit from now on. `predictions.csv` is converted, with no need to classify again."""
+    check_depth_unit(unit)
+    if unit not in (None, run.depth_unit):
+        run.on_first(lambda: _convert_results(run, unit))
+
+
+def _convert_results(run: Run, unit: str | None) -> None:
+    invalidate(run, "log")
+    run.manifest["remembered"]["depth unit"] = unit
+    if run.record("classify") and run.is_intact(_ARRAYS):
+        run.keep(_TABLE, _predictions_text(run, _saved_predictions(run)[0]))
+    run.save()
+
+
+def write_predictions(folder: Path, run: Run, predictions: Predictions, metrics: Metrics) -> None:
     """Write `predictions.csv`, `metrics.json`, and the arrays that later stages read."""
-    confidence = predictions.confidence.astype(float).round(4)
-    write_table(folder / "predictions.csv", layout.table.assign(label=predictions.labels, confidence=confidence))
+    write_text(folder / _TABLE, _predictions_text(run, predictions))
     write_json(folder / _METRICS, metrics)
     with replacing(folder / _ARRAYS) as file:
         np.savez(
@@ -62,6 +85,10 @@ def read_metrics(run: Run) -> Metrics:
 def read_predictions(run: Run) -> tuple[Predictions, Metrics]:
     """The run's current predictions, and the scores of the model that made them."""
     check_labels_seen(run)
+    return _saved_predictions(run)
+
+
+def _saved_predictions(run: Run) -> tuple[Predictions, Metrics]:
     metrics, path = read_metrics(run), run.intact(_ARRAYS, _mend(run))
     with reading(path, _mend(run)), np.load(path) as arrays:
         familiarity = 1.0 - arrays.get("is_unfamiliar", 0)  # later stages need no more than that

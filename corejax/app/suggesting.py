@@ -14,6 +14,7 @@ from corejax.classifier.model import quick_model
 from corejax.classifier.suggestions import similar_patches, suggest_patches
 from corejax.errors import CorejaxError
 from corejax.io.tables import write_table
+from corejax.io.units import in_unit
 from corejax.progress import say
 
 _MOST = 1000
@@ -35,7 +36,11 @@ def suggestion_table(run: Run, tables: InputTables, count: int, like: int | None
     else:
         ids = similar_patches(features, like, labelled, count)
     predicted = np.array(known.classes)[model.predict(features, ids)[0]] if known and model and len(ids) else ""
-    return layout.table.iloc[ids].assign(label="", predicted=predicted, patch=ids).reset_index(drop=True)
+    return (
+        in_unit(layout.table.iloc[ids], run.depth_unit)
+        .assign(label="", predicted=predicted, patch=ids)
+        .reset_index(drop=True)
+    )
 
 
 def write_suggestions(out: Path, table: pd.DataFrame) -> None:

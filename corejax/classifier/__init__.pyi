@@ -9,8 +9,8 @@ from .suggestions import similar_patches, suggest_patches
 __all__ = [
     "Classifier",
     "LabelledCore",
-"predict_adapted",
-"Model",
+    "predict_adapted",
+    "Model",
     "PatchFeatures",
     "Predictions",
     "fit_model",

@@ -14,12 +14,13 @@ class Predictions:
     classes: list[str]
     class_ids: np.ndarray  # [N]
     confidence: np.ndarray  # [N]: the probability that the class is right
-    familiarity: np.ndarray | float = 1.0  # [N]: how like the labelled core it is; `confidence` is lowered by this
+    familiarity: np.ndarray | float = 1.0  # [N]: how like the labelled core it is; `confidence` falls with its square
 
     def lowered(self, familiarity: np.ndarray) -> "Predictions":
         """With less confidence where the core is unfamiliar, down to half of that of a guess."""
         least = np.minimum(self.confidence, 0.5 / len(self.classes))
-        return Predictions(self.classes, self.class_ids, np.maximum(self.confidence * familiarity, least), familiarity)
+        confidence = np.maximum(self.confidence * familiarity**2, least)
+        return Predictions(self.classes, self.class_ids, confidence, familiarity)
 
     def where(self, is_kept: np.ndarray, other: "Predictions") -> "Predictions":
         """These for some patches, and `other` for the rest."""

@@ -1,5 +1,6 @@
 """Logs of class groups, such as altered and fresh rock, and their comparison with an expert's log."""
 
+import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -120,6 +121,7 @@ def read_expert(table: Table, groups: Groups, sections: pd.DataFrame, hole: str 
         raise CorejaxError(
             f"{table.path}: no interval lies in the run's core; check its holes, its depths and their unit"
         )
+    table = dataclasses.replace(table, cells=table.cells.loc[intervals.index])
     headings = [_heading_key(heading) for heading in table.headings]
     places = {group: headings.index(_heading_key(group)) for group in groups if _heading_key(group) in headings}
     if places:
@@ -127,6 +129,10 @@ def read_expert(table: Table, groups: Groups, sections: pd.DataFrame, hole: str 
         outside = ((percent < 0) | (percent > 100)).any(axis=1)
         refuse([f"{table.at(row)}: a percentage is outside 0 to 100; correct it" for row in percent.index[outside]])
         marked = any("%" in "".join([table.headings[place], *table.cells[place]]) for place in places.values())
+        if 0 < percent.max(axis=None) <= 1 and table.hides_percent:
+            raise CorejaxError(
+                f"{table.path}: no value is over 1, so the cells may be shown as %; save it as .xlsx or CSV"
+            )
         if 0 < percent.max(axis=None) <= 1 and not marked:
             raise CorejaxError(f"{table.path}: no value is over 1; multiply shares by 100, or put % in the headings")
         shares = pd.DataFrame({group: percent[place] / 100 for group, place in places.items()})

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from corejax.data.store import Cut
-from corejax.errors import refuse
 from corejax.io.files import fingerprint
 from corejax.io.images import ImageFile, has_picture, inspect_images, load_image, map_images, resample
 from corejax.io.tables import Table
@@ -46,23 +45,21 @@ def read_located_images(table: Table) -> list[LocatedImage]:
         if table.has("east", "north")
         else {name: name for name in ("latitude", "longitude")}
     )
-    rows = table.read(["image", *names, *filter(table.has, ["down"])])
+    rows, faults = table.parse(["image", *names, *filter(table.has, ["down"])])
     paths = [table.image_path(cell) for cell in rows.image]
     files = inspect_images(paths)
-    images, faults = [], []
+    images = []
     for row, path, repeated in zip(rows.itertuples(), paths, rows.image.duplicated(), strict=True):
         if repeated:
-            faults.append(f"{table.at(row.Index)}: {row.image} is listed twice; delete one row")
+            faults.append((row.Index, f"{row.image} is listed twice; delete one row"))
         elif "latitude" in names and not (abs(row.latitude) <= 90 and -180 <= row.longitude <= 360):
-            faults.append(
-                f"{table.at(row.Index)}: {row.latitude:g}, {row.longitude:g} is no place in degrees; correct it"
-            )
+            faults.append((row.Index, f"{row.latitude:g}, {row.longitude:g} is no place in degrees; correct it"))
         elif isinstance(file := files[path], ImageFile):
             position = {ours: getattr(row, name) for name, ours in names.items()} | {"z_m": getattr(row, "down", 0.0)}
             images.append(LocatedImage(row.image, position, path, file))
         else:
-            faults.append(f"{table.at(row.Index)}: {file}")
-    refuse(faults)
+            faults.append((row.Index, f"{file}"))
+    table.refuse(faults)
     return images
 
 

@@ -23,7 +23,7 @@ def _are_siblings(a: str, b: str) -> bool:
     """Whether two names differ only as the holes of one site do: in a last letter, or in one of their numbers."""
     ours, theirs = _hole_key(a).split("-"), _hole_key(b).split("-")
     differing = [(x, y) for x, y in zip(ours, theirs, strict=False) if x != y]
-    if len(ours) != len(theirs) or len(differing) != 1:
+    if len(ours) != len(theirs) or len(differing) != 1 or len(ours) == 1:
         return False
     x, y = differing[0]
     return (x + y).isdecimal() or (len(x) == len(y) == 1 and ours[-1] != theirs[-1])
@@ -95,3 +95,42 @@ def check_not_measurements(table: Table, names: pd.Series) -> None:
             f"{table.path}: the labels are measurements, such as {names[values.notna()].iloc[0]}, and corejax predicts"
             ' classes; give each a name such as "high porosity", or choose with `columns={"label": "HEADING"}`'
         )
+
+
+def _overlapping(intervals: pd.DataFrame) -> int:
+    ordered = intervals.sort_values("top")
+    return int((ordered.top < ordered.bottom.cummax().shift() - 1e-6).sum())
+
+
+def check_one_hole(table: Table, rows: pd.DataFrame, hole: str) -> None:
+    """For a table with no hole column that we know: refuse it if another column seems to name holes.
+
+    That is a column with names like the hole's, or one that sorts overlapping intervals into logs that do not overlap.
+    """
+    known = {table.place(name) for name in ("top", "bottom", "depth", "x", "label") if table.has(name)}
+    overlaps = _overlapping(rows) if "bottom" in rows else 0
+    for place, cells in table.cells.loc[rows.index].drop(columns=list(known)).items():
+        names = [name for name in cells.unique()[:1000] if name]
+        is_text = not all(re.fullmatch(r"[\d.,+%-]+", name) for name in names) or hole in names
+        alike = [name for name in names if _hole_key(name) == _hole_key(hole) or _are_siblings(name, hole)]
+        names_others = is_text and alike and {_hole_key(name) for name in names} != {_hole_key(hole)}
+        splits_logs = (
+            overlaps > len(rows) / 4
+            and 1 < len(names) <= len(rows) / 2
+            and not any(_overlapping(part) for _, part in rows.groupby(cells))
+        )
+        if names_others or splits_logs:
+            raise CorejaxError(
+                f"{table.path}: it seems to cover several holes, or another one;"
+                f' add `columns={{"hole": "{table.headings[place]}"}}`, or delete that column'
+            )
+
+
+def check_tops_alone(table: Table, tops: pd.DataFrame) -> None:
+    """Refuse to take a table for tops alone if it has bottoms or thicknesses under a heading that we do not know."""
+    given = pd.to_numeric(table.cells[table.place("top")].str.replace(",", "."), errors="coerce")
+    for place, cells in table.cells.drop(columns=table.place("top")).items():
+        values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
+        looks_like_bottoms = (values > given).all() and (values <= given.shift(-1)).sum() >= max(len(tops) / 2, 1)
+        if looks_like_bottoms or re.search("(?i)thick|length|bottom|base", table.headings[place]):
+            raise CorejaxError(f'{table.path}: no bottom column; add one, or use `columns={{"bottom": "HEADING"}}`')

@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 
 from corejax.data.layout import CoreLayout
+from corejax.io.files import distinct
+from corejax.io.headers import METRES_PER
+from corejax.io.units import in_unit
 
 DOUBTFUL_BELOW = 0.6
 _LEAST_COVERAGE = 0.5  # of a bin that is logged
+_FOOT_STEP_UM = 7620  # 0.025 ft
 _UM = 1_000_000  # depths are whole micrometres here, so that touching edges are equal
 
 
@@ -20,6 +24,12 @@ class Profile:
     edges_m: np.ndarray  # [B + 1]
     shares: pd.DataFrame  # [B, classes or groups]; NaN where there is no core, or too little
     coverage: np.ndarray | None = None  # [B]: the share of each bin that has a picture
+    unit: str = "m"  # that its tables and figures give depths in
+
+    @property
+    def edges(self) -> np.ndarray:
+        """In its `unit`."""
+        return (self.edges_m / METRES_PER[self.unit]).round(6)
 
     @property
     def centres_m(self) -> np.ndarray:
@@ -31,12 +41,13 @@ class Profile:
 
     def with_shares(self, shares: pd.DataFrame) -> "Profile":
         """Other curves on the same bins."""
-        return Profile(self.hole, self.edges_m, shares)
+        return Profile(self.hole, self.edges_m, shares, unit=self.unit)
 
     def table(self) -> pd.DataFrame:
-        """hole, top_m, bottom_m, and then the shares."""
+        """hole, top and bottom, and then the shares. A name that repeats a heading gets a number."""
         bins = pd.DataFrame({"hole": self.hole, "top_m": self.edges_m[:-1], "bottom_m": self.edges_m[1:]})
-        return pd.concat([bins, self.shares.round(8)], axis=1)
+        bins, shares = in_unit(bins, self.unit), self.shares.round(8)
+        return pd.concat([bins, shares.set_axis(distinct([*bins, *shares])[bins.shape[1] :], axis=1)], axis=1)
 
     def coverage_table(self) -> pd.DataFrame:
         """hole, top_m, bottom_m and coverage."""
@@ -82,12 +93,14 @@ def class_profiles(
     classes: list[str],
     bin_mm: float,
     least_coverage: float = _LEAST_COVERAGE,
+    unit: str = "m",
 ) -> list[Profile]:
     """Each class's share of the pictured core in every bin of every hole. Bins lie on multiples of `bin_mm`.
 
-    A bin has no shares if less than `least_coverage` of it has a picture.
+    A bin has no shares if less than `least_coverage` of it has a picture. In feet, the step is a multiple of 0.025.
     """
     step, profiles, widths = round(bin_mm * 1000), [], _patch_widths(layout)
+    step = max(round(step / _FOOT_STEP_UM), 1) * _FOOT_STEP_UM if unit == "ft" else step
     tops, bottoms = (np.round(ends_m * _UM).astype(np.int64) for ends_m in layout.extents_m())
     in_hole = layout.table.groupby("hole", observed=True).indices
 
@@ -104,5 +117,5 @@ def class_profiles(
             pictured += width * length_in_bins(edges, ids[widths[ids] == width])
         shares = cover.div(cover.sum(axis=1), axis=0)
         shares[pictured < least_coverage * min(step, bottom - top) - 1e-3] = np.nan
-        profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1)))
+        profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1), unit))
     return profiles

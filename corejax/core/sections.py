@@ -75,10 +75,14 @@ def interval_faults(top_m: float, bottom_m: float, may_be_empty: bool = False) -
         yield f"the depth is past the limit of {MAX_DEPTH_M:,} m; put its unit in the heading, as in top_cm"
 
 
+def fits_feet_as_well(width_mm: float, geometry: str, diameter_mm: float | None = None) -> bool:
+    """Whether the width that depths in metres give is nearer to the expected one if they are feet."""
+    expected = (diameter_mm or _TYPICAL_DIAMETER_MM) * (math.pi if geometry == "cylinder" else 1)
+    return width_mm * math.sqrt(METRES_PER["ft"]) >= expected
+
+
 def _unit_faults(section: Section) -> Iterator[str]:
-    """For depths with no stated unit: whether the core's width is nearer to what is expected if they are feet."""
-    expected = (section.diameter_mm or _TYPICAL_DIAMETER_MM) * (math.pi if section.geometry == "cylinder" else 1)
-    if section.width_mm * math.sqrt(METRES_PER["ft"]) >= expected:
+    if fits_feet_as_well(section.width_mm, section.geometry, section.diameter_mm):
         yield (
             f"no unit is given, and the image is {section.width_mm:,.0f} mm wide if the depths are metres, or"
             f" {section.width_mm * METRES_PER['ft']:,.0f} mm if they are feet;"
@@ -136,18 +140,21 @@ def read_sections(table: Table, quick: bool = False) -> list[Section]:
 
 def survey_sections(table: Table, quick: bool = False) -> tuple[list[Section], list[str]]:
     """The sections that can be drawn, even at an absurd scale, and a line for every fault."""
-    rows = table.read(["hole", "image", "top", "bottom"], ["site", "section", "geometry", "diameter", "up", *_CROP])
+    rows, faults = table.parse(
+        ["hole", "image", "top", "bottom"], ["site", "section", "geometry", "diameter", "up", *_CROP]
+    )
     rows["geometry"], rows["up"] = rows.geometry.str.lower().replace("", "flat"), rows.up.str.lower().replace("", "top")
     paths = [table.image_path(cell) for cell in rows.image]
     files = inspect_images(paths, quick)
     sections: dict[str, Section] = {}
-    faults, has_unit = [], table.states_unit("top")
+    has_unit, unit = table.states_unit("top"), "ft" if table.unit_in_heading("top") == "ft" else "m"
     for row, path in zip(rows.itertuples(), paths, strict=True):
         file, where = files[path], table.at(row.Index)
         found = list(_row_faults(row, file))
         if not found and isinstance(file, ImageFile):
             crop = _crop(row, file)
-            name = row.section or (path.stem if crop == (0, 0, *file.size) else f"{path.stem} at {row.top:.10g} m")
+            place = f" at {row.top / METRES_PER[unit]:.9g} {unit}"
+            name = row.section or path.stem + ("" if crop == (0, 0, *file.size) else place)
             diameter_mm = None if np.isnan(row.diameter) else row.diameter
             section = Section(
                 row.hole, name, row.top, row.bottom, row.geometry, diameter_mm, row.up, crop, path, file, where
@@ -155,5 +162,5 @@ def survey_sections(table: Table, quick: bool = False) -> tuple[list[Section], l
             found = list(_scale_faults(section)) or ([] if has_unit else list(_unit_faults(section)))
             if sections.setdefault(section.fingerprint, section) is not section:
                 found.append("the row repeats an earlier one; delete it")
-        faults += [f"{where}: {fault}" for fault in found]
-    return list(sections.values()), faults
+        faults += [(row.Index, fault) for fault in found]
+    return list(sections.values()), table.describe(faults)

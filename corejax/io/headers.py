@@ -15,6 +15,8 @@ _UNIT_WORDS = {
     "ft": "ft(?:kb|md|rt|df|bgs|bgl)?|feet|foot|fbsf",
     "in": "in|inch|inches",
 }
+# As IODP heads a rock's main name.
+_PRINCIPAL = r"(?:maj(?:or)?)?(?:lith(?:ology)?1?)?principal(?:lithology)?1?(?:name)?"
 _SCALE = r"(?:md|kb|rt|c?csf[ab]?|mbsf|mcd)?"
 
 
@@ -33,11 +35,13 @@ COLUMNS = {
     "core": Column(r"core(?:no|number)?"),
     "section": Column(r"(?:section|sect|sec)(?:id|name|no|number)?"),
     "image": Column(r"(?:image|file|photo)(?:id|name|path|file)?|path"),
-    "label": Column(r"label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"),
+    "label": Column(
+        rf"{_PRINCIPAL}|label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"
+    ),
     "group": Column(r"group|(?:slide|sample|lesion|patient)(?:id)?"),
     "split": Column(r"split"),
     "top": Column(rf"(?:depth|md)?(?:top|from|start)(?:depth)?{_SCALE}", "m"),
-    "bottom": Column(rf"(?:depth|md)?(?:bottom|bot|base|to|end)(?:depth)?{_SCALE}", "m"),
+    "bottom": Column(rf"(?:depth|md)?(?:bottom|bot|btm|base|to|end)(?:depth)?{_SCALE}", "m"),
     "depth": Column(rf"depth{_SCALE}|md", "m"),
     "x": Column(r"x", "mm"),
     "east": Column(r"x|east|easting", "m"),
@@ -75,9 +79,25 @@ def parse_heading(heading: str) -> tuple[str, str | None]:
     return "".join(words), None
 
 
+def _matching(name: str, headings: list[str]) -> list[int]:
+    return [i for i, heading in enumerate(headings) if re.fullmatch(COLUMNS[name].pattern, parse_heading(heading)[0])]
+
+
+def offsets(headings: list[str]) -> list[int]:
+    """The places of tops and bottoms that count centimetres within a section, and so are no depths.
+
+    They are known by what stands beside them: true depths, or the numbers of the core and the section.
+    """
+    ends = {i: parse_heading(headings[i]) for i in _matching("top", headings) + _matching("bottom", headings)}
+    in_cm = [i for i, (name, unit) in ends.items() if unit == "cm" and "depth" not in name]
+    has_depths = any("depth" in name or unit in ("m", "ft") for name, unit in ends.values())
+    names_sections = (_matching("core", headings) and _matching("section", headings)) or "Label ID" in headings
+    return in_cm if has_depths or names_sections else []
+
+
 def candidates(name: str, headings: list[str]) -> list[int]:
-    """The places of the headings that could be the column `name`. Our own spelling wins over the others."""
-    column = COLUMNS[name]
-    own = f"{name}_{column.unit}" if column.unit else name
-    exact = [i for i, heading in enumerate(headings) if heading == own]
-    return exact or [i for i, heading in enumerate(headings) if re.fullmatch(column.pattern, parse_heading(heading)[0])]
+    """Which headings could be the column `name`. Our own spelling wins, and then a principal lithology."""
+    found, unit = _matching(name, headings), COLUMNS[name].unit
+    found = [i for i in found if i not in offsets(headings)] if name in ("top", "bottom") else found
+    exact = [i for i in found if headings[i] == (f"{name}_{unit}" if unit else name)]
+    return exact or [i for i in found if re.fullmatch(_PRINCIPAL, parse_heading(headings[i])[0])] or found

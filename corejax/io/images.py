@@ -4,26 +4,27 @@ import contextlib
 import functools
 import io
 import math
-import operator
 import os
+import struct
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 
 from corejax.errors import CorejaxError
 from corejax.io.files import Readable, file_fingerprint
+from corejax.io.tiff import MAGIC, TiffPicture, Unreadable
 from corejax.progress import progress
 
 MAX_PIXELS = 600_000_000
 SUFFIXES = (".bmp", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")
-_FORMATS = ("BMP", "PNG", "JPEG", "TIFF", "WEBP")
+_FORMATS = ("BMP", "PNG", "JPEG", "MPO", "WEBP")  # of Pillow's. MPO is a camera's JPEG with a preview
 _BAND_PIXELS = 500_000  # converted at a time, so that the copies stay in cache
 _FEWEST_BAND_ROWS = 16  # the bands overlap by two
 _DECODED_BYTES = 3_000_000_000  # held at a time, over all threads
@@ -51,54 +52,69 @@ def list_images(folder: Path) -> list[Path]:
     return sorted(found)
 
 
+def _identified(file: BinaryIO, path: ImageSource) -> Image.Image | TiffPicture:
+    """The image in a file, by its contents. Only its header is read."""
+    is_tiff = file.read(4) in MAGIC
+    file.seek(0)
+    if is_tiff:
+        return TiffPicture(file)
+    if (image := Image.open(file)).format not in _FORMATS:
+        raise CorejaxError(f"{path} is in the format {image.format}, which is not read; save it as PNG, JPEG or TIFF")
+    return image
+
+
 @contextlib.contextmanager
-def _opened(path: ImageSource) -> Iterator[Image.Image]:
+def _opened(path: ImageSource) -> Iterator[Any]:
     if Image.MAX_IMAGE_PIXELS and Image.MAX_IMAGE_PIXELS < MAX_PIXELS:
         Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     too_large = CorejaxError(
         f"{path} has more than {MAX_PIXELS // 10**6} million pixels, the limit; split or reduce it"
     )
     try:
-        with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
+        with path.open("rb") as file:
+            image = _identified(file, path)
+            if math.prod(image.size) > MAX_PIXELS:
                 raise too_large
-            if image.mode == "F":
-                raise CorejaxError(f"{path} holds floating-point pixels of unknown range; save it with 8 or 16 bits")
             yield image
     except Image.DecompressionBombError:
         raise too_large from None
+    except (Unreadable, NotImplementedError) as error:
+        raise CorejaxError(
+            f"{path} holds {error}, which is not read; save one RGB or grey image of 8 or 16 bits"
+        ) from None
     except UnidentifiedImageError:
         raise CorejaxError(f"{path} is damaged, or not BMP, PNG, JPEG, TIFF or WebP; copy or export it again") from None
     except FileNotFoundError:
         raise CorejaxError(f"{path} does not exist; correct the path") from None
-    except (OSError, SyntaxError, ValueError, ImageCms.PyCMSError) as error:
+    except (OSError, SyntaxError, ValueError, LookupError, RuntimeError, struct.error, ImageCms.PyCMSError) as error:
         raise CorejaxError(f"{path} is damaged or unreadable ({error}); copy or export it again") from None
 
 
 def _pixels(path: ImageSource) -> int:
     with _opened(path) as image:
-        return image.width * image.height
+        return math.prod(image.size)
 
 
-def _has_its_end(image: Any) -> bool:
-    """Whether a TIFF holds all its strips, or a JPEG ends in its end marker. Either saves decoding it."""
-    size = image.fp.seek(0, os.SEEK_END)
-    if image.format == "TIFF":
-        strips = [image.tag_v2.get(tag, ()) for tag in (ExifTags.Base.StripOffsets, ExifTags.Base.StripByteCounts)]
-        return max(map(operator.add, *strips), default=math.inf) <= size
-    image.fp.seek(size - 2)
+def _ends_as_a_jpeg(image: Any) -> bool:
+    image.fp.seek(-2, os.SEEK_END)
     return image.format == "JPEG" and image.fp.read() == b"\xff\xd9"
 
 
 def _inspect(path: ImageSource, quick: bool) -> ImageFile:
     with _opened(path) as image:
-        size = image.size  # Pillow turns a TIFF upright by itself
-        exif = Image.Image.getexif(image)  # PNG's own method would decode the whole image
-        if image.format != "TIFF" and exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
+        size = image.size
+        if isinstance(image, TiffPicture):
+            if not image.has_all_its_bytes():
+                raise ValueError("it is cut short")
+            if not quick:
+                image.load()
+            return ImageFile(size, file_fingerprint(path))
+        exif = Image.Image.getexif(image)  # PNG's own method would decode it
+        if exif.get(ExifTags.Base.Orientation) in (5, 6, 7, 8):
             size = size[::-1]
         if image.format == "PNG":
             image.verify()
-        elif not (quick and _has_its_end(image)):
+        elif not (quick and _ends_as_a_jpeg(image)):
             image.draft(None, (1, 1))
             image.load()
     return ImageFile(size, file_fingerprint(path))
@@ -143,10 +159,26 @@ def inspect_images(paths: Sequence[ImageSource], quick: bool = False) -> dict[Im
     return found
 
 
+def _png_as_8_bits(image: Image.Image) -> Image.Image:
+    """Pillow reduces 16-bit colour by itself, but leaves 16-bit grey as it is."""
+    transparent = image.info.get("transparency")
+    if not image.mode.startswith("I"):
+        return image
+    result = Image.new("L" if transparent is None else "LA", image.size)
+    rows = max(_BAND_PIXELS // image.width, 1)
+    for top in range(0, image.height, rows):
+        grey = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+        bands = [grey >> 8] if transparent is None else [grey >> 8, 255 * (grey != transparent)]
+        result.paste(Image.merge(result.mode, [Image.fromarray(band.astype(np.uint8)) for band in bands]), (0, top))
+    result.info = {name: value for name, value in image.info.items() if name != "transparency"}
+    return result
+
+
 def load_image(path: ImageSource) -> Image.Image:
-    """Decode an image and apply its EXIF orientation."""
-    with _opened(path) as image:
-        image.load()
+    """Decode an image to 8 bits, and apply its EXIF orientation."""
+    with _opened(path) as opened:
+        decoded = opened.load()
+        image = decoded if isinstance(opened, TiffPicture) else _png_as_8_bits(opened)
         ImageOps.exif_transpose(image, in_place=True)
         _to_srgb(image.crop((0, 0, 1, 1)))  # a bad colour profile fails here, where it can be named
         return image
@@ -155,8 +187,6 @@ def load_image(path: ImageSource) -> Image.Image:
 def _to_srgb(image: Image.Image) -> Image.Image:
     """RGB, or RGBA if the image has any transparency."""
     profile = image.info.get("icc_profile")
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
     alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     if profile:
         source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
@@ -183,7 +213,7 @@ def resample(image: Image.Image, box: Box, size: tuple[int, int]) -> np.ndarray:
     band = max(_FEWEST_BAND_ROWS, int(_BAND_PIXELS / max((right - left) * step, width)))
     reach = 0 if step == 1 and top % 1 == 0 else step + 1  # with no rows to mix, Pillow only copies
     x0, x1 = math.floor(left), math.ceil(right)
-    out = np.empty((height, width, 4 if image.has_transparency_data and image.mode[0] != "I" else 3), np.uint8)
+    out = np.empty((height, width, 4 if image.has_transparency_data else 3), np.uint8)
     for first in range(0, height, band):
         last = min(first + band, height)
         start, stop = top + first * step, min(top + last * step, bottom)
@@ -206,9 +236,7 @@ def has_picture(patches: np.ndarray) -> np.ndarray:
     """Which of the patches [N, H, W, 3 or 4] are mostly opaque and more than one flat value."""
     channels = patches.shape[-1]
     values = patches.reshape(len(patches), -1)
-    varied = (values[:, :channels] != values[:, -channels:]).any(
-        1
-    )  # first against last pixel, which settles nearly all
+    varied = (values[:, :channels] != values[:, -channels:]).any(1)  # the first and last pixels settle nearly all
     doubtful = values[~varied]
     varied[~varied] = (doubtful[:, channels:] != doubtful[:, :-channels]).any(1)
     return varied & (patches[..., 3].mean((1, 2)) >= 128) if channels == 4 else varied

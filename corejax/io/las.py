@@ -12,6 +12,8 @@ import pandas as pd
 from corejax.io.files import distinct
 
 _NULL = -999.25
+_UNITS = {"m": "M", "ft": "F"}
+_MOST_NULL_ROWS = 20
 
 
 def _header_text(text: str) -> str:
@@ -22,20 +24,37 @@ def _mnemonic(name: str) -> str:
     return re.sub(r"\W+", "_", _header_text(name)).strip("_").upper()[:32] or "CLASS"
 
 
-def las_text(hole: str, shares: pd.DataFrame, depths_m: np.ndarray, step_m: float) -> str:
-    """A curve for each column of `shares`, whose rows are evenly spaced at `depths_m`.
+def _null_rows(depth: float, step: float) -> int:
+    """How many null rows to add beyond an end, by `step`, so that it is a multiple of the step in floating point too.
 
-    LAS is ASCII and gives dots and colons a meaning, so the exact names stand in the ~Other section, as JSON.
+    Checkers such as lascheck scale both by a power of ten, and take 0.07 * 100 for no whole number.
     """
-    las, classes = lasio.LASFile(), list(shares)
+    for count in range(_MOST_NULL_ROWS):
+        end = round(depth + count * step, 6)
+        scale = 10 ** max(len(str(number).partition(".")[2]) for number in (end, step))
+        if abs(end * scale) % abs(step * scale) == 0:
+            return count
+    return 0
+
+
+def las_text(hole: str, shares: pd.DataFrame, edges: np.ndarray, unit: str = "m") -> str:
+    """A curve for each column of `shares`, whose rows are the even bins between `edges`, in "m" or "ft".
+
+    A row's depth is its bin's top, since LAS wants depths on multiples of the step. LAS is ASCII and gives dots and
+    colons a meaning, so the exact names stand in the ~Other section, as JSON.
+    """
+    las, classes, step = lasio.LASFile(), list(shares), round(float(edges[1] - edges[0]), 6)
+    above, below = _null_rows(float(edges[0]), -step), _null_rows(float(edges[-2]), step)
+    depths = (edges[0] + step * np.arange(-above, len(shares) + below)).round(6)
+    values = np.pad(shares.to_numpy(float), [(above, below), (0, 0)], constant_values=np.nan)
     mnemonics = distinct(["DEPT", *map(_mnemonic, classes)])[1:]
     las.well["WELL"].value = _header_text(hole)
     las.well["NULL"].value = _NULL
-    las.append_curve("DEPT", depths_m, unit="m", descr="Centre of the depth bin")
-    for mnemonic, name in zip(mnemonics, classes, strict=True):
-        las.append_curve(mnemonic, shares[name].to_numpy(), unit="frac", descr=f"Share of {_header_text(name)}")
+    las.append_curve("DEPT", depths, unit=_UNITS[unit], descr="Top of the depth bin")
+    for mnemonic, name, curve in zip(mnemonics, classes, values.T, strict=True):
+        las.append_curve(mnemonic, curve, unit="frac", descr=f"Share of {_header_text(name)}")
     las.other = json.dumps({"hole": hole, "classes": dict(zip(mnemonics, classes, strict=True))})
     del las.version["DLM"]  # belongs to LAS 3.0
-    text, limits = io.StringIO(), {"STRT": depths_m[0], "STOP": depths_m[-1], "STEP": step_m}
-    las.write(text, version=2.0, wrap=False, fmt="%.8f", column_fmt={0: "%.7f"}, **limits)
+    text, limits = io.StringIO(newline="\r\n"), {"STRT": depths[0], "STOP": depths[-1], "STEP": step}
+    las.write(text, version=2.0, wrap=False, fmt="%.8f", column_fmt={0: "%.6f"}, **limits)
     return text.getvalue()

@@ -9,13 +9,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from bs4.dammit import UnicodeDammit
+from python_calamine import CalamineError, CalamineWorkbook
+
 from corejax.errors import CorejaxError
-from corejax.io.headers import unit_named
+from corejax.io.headers import parse_heading, unit_named
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 2_000_000
 FORMULA = re.compile(r"'*(?:[=@\t\r]|[+-](?![\d.]*$))")  # text that a spreadsheet would run
-WORKBOOKS = (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+_ZIP, _OLD_OFFICE = b"PK\3\4", b"\xd0\xcf\x11\xe0"
+_ENCODINGS = ["utf-8", "windows-1252"]  # in this order, unless a byte-order mark says UTF-8 or UTF-16
 _HEADER_WITHIN = 50  # rows
 
 Rows = Callable[[bool], Iterable[Sequence[object]]]  # reads a sheet from its start, strictly or not
@@ -27,6 +32,7 @@ class Sheet(NamedTuple):
     headings: list[str]
     body: dict[int, list[str]]
     delimiter: str
+    hides_percent: bool  # whether a cell that shows 25 % may be given as 0.25
 
 
 def clean(cell: object) -> str:
@@ -48,27 +54,54 @@ def _check_size(path: Path, size: int) -> None:
         raise CorejaxError(f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split it")
 
 
-def _readings(path: Path) -> dict[str, Rows]:
-    """Each way to read the file: a workbook's sheets by name, or the text by delimiter."""
-    _check_size(path, path.stat().st_size)
-    if path.suffix.lower() not in WORKBOOKS:
-        text = path.read_bytes().decode("utf-8-sig")
+def _text_readings(content: bytes) -> dict[str, Rows]:
+    text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
 
-        def split_at(delimiter: str) -> Rows:
-            form: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
-            return lambda strict: csv.reader(io.StringIO(text, newline=""), strict=strict, **form)
+    def split_at(delimiter: str) -> Rows:
+        form: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
+        return lambda strict: csv.reader(io.StringIO(text, newline=""), strict=strict, **form)
 
-        return {delimiter: split_at(delimiter) for delimiter in ",;\t|"}
+    return {delimiter: split_at(delimiter) for delimiter in ",;\t|"}
+
+
+def _xlsx_readings(content: bytes) -> dict[str, Rows]:
+    """Unlike calamine, openpyxl gives each cell's format, which says whether 0.25 is 25 %."""
     import openpyxl
 
     def rows_of(sheet: Any) -> Rows:
         sheet.reset_dimensions()  # some programs write them wrongly
         return lambda _: ([_shown(cell) for cell in row] for row in sheet.iter_rows())
 
-    with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(member.file_size for member in archive.infolist()))
-    book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     return {sheet.title: rows_of(sheet) for sheet in book}
+
+
+def _other_workbook_readings(content: bytes) -> dict[str, Rows]:
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+
+    def rows_of(name: str) -> Rows:
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        return lambda _: ([f"{cell:.15g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
+
+    return {name: rows_of(name) for name in book.sheet_names}
+
+
+def _readings(path: Path) -> tuple[str, dict[str, Rows]]:
+    """The file's form, by its contents, and each way to read it: a workbook's sheets by name, or text by delimiter."""
+    _check_size(path, path.stat().st_size)
+    content = path.read_bytes()
+    if content.startswith(_ZIP):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            if "xl/workbook.xml" in archive.namelist():
+                return "xlsx", _xlsx_readings(content)
+    if content.startswith((_ZIP, _OLD_OFFICE)):
+        return "workbook", _other_workbook_readings(content)
+    if re.match(rb'\W*"GROUP","\w+"\s+"HEADING"', content):
+        raise CorejaxError(
+            f"{path} is AGS4, which is not read; save its GEOL group as a table of hole,top_m,bottom_m,label"
+        )
+    return "text", _text_readings(content)
 
 
 def _numbered(path: Path, rows: Rows) -> Iterator[tuple[int, list[str]]]:
@@ -88,7 +121,7 @@ def _with_units(headings: list[str], row: list[str]) -> list[str] | None:
     if sum(map(bool, units)) * 2 < max(sum(map(bool, row)), 1) or any(re.search(r"^[\d.,]+$", cell) for cell in row):
         return None
     return [
-        f"{heading} ({unit})" if unit else heading
+        f"{heading} ({unit})" if unit and unit != parse_heading(heading)[1] else heading
         for heading, unit in zip(headings, units + [None] * len(headings), strict=False)
     ]
 
@@ -96,7 +129,7 @@ def _with_units(headings: list[str], row: list[str]) -> list[str] | None:
 def read_sheet(path: Path, known_headings: Callable[[list[str]], int]) -> Sheet:
     """The header is the first row with the most known headings. A row of units beside it is part of it."""
     try:
-        readings, best = _readings(path), {}
+        (form, readings), best = _readings(path), {}
         for name, rows in readings.items():
             known = [
                 known_headings([clean(cell) for cell in row[:500]])
@@ -107,15 +140,15 @@ def read_sheet(path: Path, known_headings: Callable[[list[str]], int]) -> Sheet:
         if not most:
             raise CorejaxError(f"{path}: no header row found; add one, such as hole,image,top_m,bottom_m")
         name, *rivals = (name for name, (count, _) in best.items() if count == most)
-        if rivals and path.suffix.lower() in WORKBOOKS:
+        if rivals and form != "text":
             raise CorejaxError(
                 f"{path}: the sheets {name!r} and {rivals[0]!r} could each be meant; join them, or keep one"
             )
         every, header = dict(_numbered(path, readings[name])), best[name][1]
-    except (UnicodeDecodeError, csv.Error, zipfile.BadZipFile, KeyError, SyntaxError) as error:
-        raise CorejaxError(f"{path}: not UTF-8 text or an .xlsx workbook; save it as 'CSV UTF-8' ({error})") from None
+    except (CalamineError, csv.Error, zipfile.BadZipFile, KeyError, SyntaxError) as error:
+        raise CorejaxError(f"{path}: damaged, or neither text nor a workbook ({error}); save it again as CSV") from None
     body = {number: row for number, row in every.items() if number > header and any(row) and row != every[header]}
     if headings := _with_units(every[header], next(iter(body.values()), [])):
         del body[min(body)]
     headings = headings or _with_units(every[header], every.get(header - 1, [])) or every[header]
-    return Sheet(headings, body, "" if path.suffix.lower() in WORKBOOKS else name)
+    return Sheet(headings, body, name if form == "text" else "", form == "workbook")

@@ -1,5 +1,6 @@
 """The one reader and the one writer of tables."""
 
+import dataclasses
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -11,8 +12,9 @@ import pandas as pd
 
 from corejax.errors import CorejaxError, refuse
 from corejax.io.files import PathLike, read_json, write_text
-from corejax.io.headers import COLUMNS, METRES_PER, ColumnChoices, candidates, parse_heading, unit_named
+from corejax.io.headers import COLUMNS, METRES_PER, ColumnChoices, candidates, offsets, parse_heading, unit_named
 from corejax.io.sheets import FORMULA, WORKBOOKS, clean, read_sheet
+from corejax.progress import say
 
 _NUMBER = {
     mark: re.compile(
@@ -20,6 +22,9 @@ _NUMBER = {
     )
     for mark, group in (".,", ",.")
 }
+
+
+Faults = list[tuple[int, str]]  # a row's number in the file, and what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,8 @@ class Table:
     cells: pd.DataFrame  # a column for each heading, by place
     chosen: Mapping[str, str]
     delimiter: str
+    hides_percent: bool = False  # see `Sheet`
+    noted: set[str] = dataclasses.field(default_factory=set)
 
     def to_json(self) -> str:
         """All of it but its path."""
@@ -44,6 +51,12 @@ class Table:
         cells = pd.DataFrame(saved["cells"], saved["rows"], dtype=str)
         return cls(path, saved["headings"], cells, saved["chosen"], saved["delimiter"])
 
+    def note(self, message: str) -> None:
+        """Tell the user how the table was understood, once however often it is parsed."""
+        if message not in self.noted:
+            self.noted.add(message)
+            say(f"{self.path}: {message}")
+
     def at(self, row: int) -> str:
         """Names a row in a message."""
         return f"{self.path}, row {row}"
@@ -51,7 +64,7 @@ class Table:
     def with_intervals(self, columns: pd.DataFrame) -> "Table":
         """The table with hole, top_m and bottom_m as they were read, which then win over its own columns."""
         headings = [f"given {heading}" if heading in columns else heading for heading in self.headings]
-        cells = pd.concat([self.cells, columns.astype(str)], axis=1, ignore_index=True)
+        cells = pd.concat([self.cells.loc[columns.index], columns.astype(str)], axis=1, ignore_index=True)
         chosen = {name: heading for name, heading in self.chosen.items() if name not in ("hole", "top", "bottom")}
         return Table(self.path, [*headings, *columns], cells, chosen, self.delimiter)
 
@@ -66,6 +79,12 @@ class Table:
     def place(self, name: str) -> int:
         """Which column is `name`."""
         places = _places(name, self.headings, self.chosen)
+        within_sections = offsets(self.headings) if name in ("top", "bottom") else []
+        if within_sections and set(places) <= set(within_sections):
+            raise CorejaxError(
+                f"{self.path}: {self.headings[(places or within_sections)[0]]!r} counts within a section,"
+                " and is no depth; use a column of depths below the surface"
+            )
         if len(places) == 1:
             return places[0]
         listed = ", ".join(repr(self.headings[i]) for i in places or range(len(self.headings)))
@@ -82,23 +101,39 @@ class Table:
 
     def read(self, required: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
         """These columns by our names for them, with lengths in our units. Blank optional cells are "" or NaN."""
+        rows, faults = self.parse(required, optional)
+        self.refuse(faults)
+        return rows
+
+    def refuse(self, faults: Faults) -> None:
+        """Raise all the faults at once, in the order of their rows."""
+        refuse(self.describe(faults))
+
+    def describe(self, faults: Faults) -> list[str]:
+        """A line for each fault, in the order of the rows."""
+        return [f"{self.at(row)}: {fault}" for row, fault in sorted(faults, key=lambda fault: fault[0])]
+
+    def parse(self, required: Sequence[str], optional: Sequence[str] = ()) -> tuple[pd.DataFrame, Faults]:
+        """Like `read`, but it gives the sound rows and the others' faults, so that a caller can add its own."""
         places = {name: self.place(name) for name in [*required, *filter(self.has, optional)]}
         frame = pd.DataFrame(
             {name: self.cells[places[name]] if name in places else "" for name in [*required, *optional]}
         )
-        refuse([
-            f"{self.at(row)}: {self.headings[places[name]]} is empty; fill it in or delete the row"
+        faults = [
+            (row, f"{self.headings[places[name]]} is empty; fill it in or delete the row")
             for name in required for row in frame.index[frame[name] == ""]
-        ])  # fmt: skip
+        ]  # fmt: skip
         numeric = [name for name in frame if COLUMNS[name].unit or COLUMNS[name].number]
-        numbers = self.numbers([places[name] for name in numeric if name in places])
+        numbers, misread = self._parse_numbers([places[name] for name in numeric if name in places])
         for name in numeric:
             frame[name] = numbers[places[name]] * self._scale(name) if name in places else np.nan
         if "hole" in places and "site" in places:  # IODP and ICDP tables keep the two apart
             frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
-        return frame.round(6)
+        faults += misread
+        return frame.drop(index=list({row for row, _ in faults})).round(6), faults
 
-    def _unit_in_heading(self, name: str) -> str | None:
+    def unit_in_heading(self, name: str) -> str | None:
+        """The unit of length that a column's heading gives, or its partner's."""
         partner = {"top": "bottom", "bottom": "top"}.get(name, name)
         units = (parse_heading(self.headings[self.place(column)])[1] for column in (name, partner) if self.has(column))
         return next(filter(None, units), None)
@@ -106,13 +141,13 @@ class Table:
     def states_unit(self, name: str) -> bool:
         """Whether a heading, or a column of units, gives the unit of these depths."""
         in_column = self.has("unit") and self.cells[self.place("unit")].map(unit_named).notna().any()
-        return bool(self._unit_in_heading(name) or in_column)
+        return bool(self.unit_in_heading(name) or in_column)
 
     def _scale(self, name: str) -> float | pd.Series:
         """The unit is the heading's, or its partner's, or that in a column of units, or else our own."""
         if not (ours := COLUMNS[name].unit):
             return 1.0
-        unit = self._unit_in_heading(name)
+        unit = self.unit_in_heading(name)
         if unit or ours != "m" or not self.has("unit"):
             return METRES_PER[unit or ours] / METRES_PER[ours]
         units = self.cells[self.place("unit")].map(unit_named)  # may as well be geological units, which are no lengths
@@ -127,6 +162,11 @@ class Table:
 
     def numbers(self, places: Sequence[int]) -> pd.DataFrame:
         """These columns as numbers, all read with the one decimal mark that fits them. Blank cells are NaN."""
+        numbers, faults = self._parse_numbers(places)
+        self.refuse(faults)
+        return numbers
+
+    def _parse_numbers(self, places: Sequence[int]) -> tuple[pd.DataFrame, Faults]:
         cells = self.cells[sorted(set(places))]
         texts = {text: text.replace("−", "-").removesuffix("%").strip() for text in set(cells.to_numpy().flat) - {""}}
         misfits = {
@@ -138,12 +178,13 @@ class Table:
             mark = ","
             if self.delimiter != ";":
                 misfits[mark], fault = {min(commas)}, "could have a decimal or a thousands comma; write it without one"
-        refuse([
-            f"{self.at(row)}: {self.headings[place]} {text!r} {fault}"
+        faults = [
+            (row, f"{self.headings[place]} {text!r} {fault}")
             for place in cells for row, text in cells[place][cells[place].isin(misfits[mark])].items()
-        ])  # fmt: skip
-        values = {raw: float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(mark, ".")) for raw, text in texts.items()}
-        return pd.DataFrame({place: cells[place].map(values).astype(float) for place in cells}, index=cells.index)
+        ]  # fmt: skip
+        sound = {raw: text for raw, text in texts.items() if raw not in misfits[mark]}
+        values = {raw: float(re.sub(rf"[^\deE+\-{mark}]", "", text).replace(mark, ".")) for raw, text in sound.items()}
+        return pd.DataFrame({place: cells[place].map(values).astype(float) for place in cells}, cells.index), faults
 
 
 def _places(name: str, headings: list[str], chosen: Mapping[str, str]) -> list[int]:
@@ -155,7 +196,7 @@ def _places(name: str, headings: list[str], chosen: Mapping[str, str]) -> list[i
 
 
 def read_table(path: PathLike, columns: ColumnChoices = None, optional_columns: ColumnChoices = None) -> Table:
-    """Read CSV (UTF-8; comma, semicolon or tab) or .xlsx.
+    """Read text with commas, semicolons or tabs, or a workbook.
 
     `columns` says which heading is meant, as in {"top": "Top Depth [m]"}. So does `optional_columns`, but a
     choice there is passed over if the table has no such heading.
@@ -169,7 +210,7 @@ def read_table(path: PathLike, columns: ColumnChoices = None, optional_columns: 
     def count_known(row: list[str]) -> int:
         return len({i for name in COLUMNS for i in _places(name, row, chosen) or candidates(name, row)})
 
-    headings, body, delimiter = read_sheet(path, count_known)
+    headings, body, delimiter, hides_percent = read_sheet(path, count_known)
     if not body:
         raise CorejaxError(f"{path}: no rows below the header; add some")
     width = len(headings)
@@ -183,7 +224,7 @@ def read_table(path: PathLike, columns: ColumnChoices = None, optional_columns: 
     )
     cells = pd.DataFrame([(row + [""] * width)[:width] for row in body.values()], index=list(body), dtype=str)
     chosen = {name: chosen[name] for name in chosen if name in (columns or {}) or _places(name, headings, chosen)}
-    table = Table(path, headings, cells, chosen, delimiter)
+    table = Table(path, headings, cells, chosen, delimiter, hides_percent)
     for name in chosen:
         table.place(name)
     return table

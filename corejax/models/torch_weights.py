@@ -1,5 +1,6 @@
 """An encoder's weights in and out of .safetensors files, under the names that torchvision and timm use."""
 
+import errno
 import json
 import re
 from collections.abc import Sequence
@@ -30,6 +31,11 @@ def published_file(network: Network) -> Path:
     try:
         return Path(hf_hub_download(repository, name, revision=revision))
     except Exception as error:  # the hub's client raises its HTTP library's errors as well as its own
+        if isinstance(error, OSError) and (error.filename or error.errno == errno.ENOSPC):
+            raise CorejaxError(
+                f"cannot keep {repository} in {error.filename or 'the cache'} ({error.strerror});"
+                " set HF_HOME to a folder that you can write to"
+            ) from error
         raise CorejaxError(
             f"cannot download {repository} from huggingface.co ({type(error).__name__});"
             f" connect, or fetch its {name} elsewhere and pass it to `init`, or use `init` random"

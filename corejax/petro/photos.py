@@ -17,6 +17,7 @@ from corejax.errors import CorejaxError, refuse
 from corejax.io.files import PathLike, fingerprint
 from corejax.io.headers import ColumnChoices
 from corejax.io.images import SUFFIXES, ImageFile, ImageSource, inspect_images, list_images
+from corejax.io.sheets import WORKBOOKS
 from corejax.io.tables import Table, read_table
 from corejax.petro.fields import same_field_pairs
 
@@ -88,7 +89,7 @@ def _class_folders(folder: Path) -> list[tuple[Path, str, str]]:
 def _groups_listed_in(folder: Path, columns: ColumnChoices) -> dict[Path, str]:
     """The groups in any table of images and groups that lies beside the class folders."""
     groups: dict[Path, str] = {}
-    for path in sorted(folder.glob("[!.~]*.csv")) + sorted(folder.glob("[!.~]*.xlsx")):
+    for path in sorted(path for path in folder.glob("[!.~]*") if path.suffix.lower() in (".csv", *WORKBOOKS)):
         try:
             table = read_table(path, columns)
         except CorejaxError:

@@ -14,6 +14,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from corejax.core.profiles import Profile
+from corejax.io.headers import METRES_PER
 from corejax.plots.colours import class_colours
 from corejax.plots.pictures import data_uri
 
@@ -42,15 +43,13 @@ def _svg(figure: Figure) -> str:
 def _coarse(profile: Profile, shares: pd.DataFrame) -> tuple[np.ndarray, pd.DataFrame]:
     """At most `_MOST_ROWS` bins: their edges and mean shares."""
     step = -(-len(shares) // _MOST_ROWS)
-    return np.append(profile.edges_m[:-1:step], profile.edges_m[-1]), shares.groupby(
-        np.arange(len(shares)) // step
-    ).mean()
+    return np.append(profile.edges[:-1:step], profile.edges[-1]), shares.groupby(np.arange(len(shares)) // step).mean()
 
 
 def _tracks(profile: Profile, widths: list[float], width_in: float) -> tuple[Figure, Any]:
     figure = Figure((width_in, 8))
     axes = figure.subplots(1, len(widths), sharey=True, width_ratios=widths, squeeze=False)[0]
-    axes[0].set(ylim=(profile.edges_m[-1], profile.edges_m[0]), ylabel="Depth (m)")
+    axes[0].set(ylim=(profile.edges[-1], profile.edges[0]), ylabel=f"Depth ({profile.unit})")
     return figure, axes
 
 
@@ -61,19 +60,24 @@ def _title(text: str, width: int) -> str:
 @style()
 def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> str:
     """The doubtful intervals, the largest class, all classes stacked, and a track for each class."""
-    edges_m, shares = _coarse(profile, profile.shares)
+    edges, shares = _coarse(profile, profile.shares)
     figure, (check, *axes) = _tracks(profile, [0.6, 0.9, 2.4] + [1] * len(colours), max(11.5, 0.75 * len(colours) + 2))
-    check.vlines([0] * len(doubtful), doubtful.top_m, doubtful.bottom_m, color="#444444", linewidth=9)
+    check.vlines(
+        [0] * len(doubtful),
+        *(doubtful[["top_m", "bottom_m"]].to_numpy().T / METRES_PER[profile.unit]),
+        color="#444444",
+        linewidth=9,
+    )
     check.set(title="Check", xticks=[])
     values = shares.fillna(0).to_numpy()
     largest = to_rgba_array(colours)[values.argmax(1)] * [1, 1, 1, 0] + values.any(1)[:, None] * [0, 0, 0, 1]
-    axes[0].pcolormesh([0, 1], edges_m, largest[:, None], rasterized=True)
+    axes[0].pcolormesh([0, 1], edges, largest[:, None], rasterized=True)
     axes[0].set(title="Largest\nclass", xticks=[])
-    depths_m, percent = edges_m.repeat(2)[1:-1], 100 * values.repeat(2, axis=0)
+    depths, percent = edges.repeat(2)[1:-1], 100 * values.repeat(2, axis=0)
     for i, (name, colour) in enumerate(zip(shares, colours, strict=True)):
         left, look = percent[:, :i].sum(1), {"color": colour, "linewidth": 0, "rasterized": True}
-        axes[1].fill_betweenx(depths_m, left, left + percent[:, i], **look)
-        axes[2 + i].fill_betweenx(depths_m, percent[:, i], **look)
+        axes[1].fill_betweenx(depths, left, left + percent[:, i], **look)
+        axes[2 + i].fill_betweenx(depths, percent[:, i], **look)
         axes[2 + i].set(title=_title(name, 11 if len(colours) > 7 else 18), xlim=(0, 100), xticks=[0, 50], xlabel="%")
     axes[1].set(title="All classes", xlim=(0, 100), xticks=[0, 50], xlabel="% of the core")
     return _svg(figure)
@@ -100,8 +104,8 @@ def group_figure(profile: Profile, curves: dict[str, pd.DataFrame]) -> Figure:
         ]
         for kind, label, look in lines:
             if group in curves.get(kind, []):
-                edges_m, shares = _coarse(profile, curves[kind][[group]])
-                axis.plot(100 * shares[group], (edges_m[:-1] + edges_m[1:]) / 2, label=label, **look)
+                edges, shares = _coarse(profile, curves[kind][[group]])
+                axis.plot(100 * shares[group], (edges[:-1] + edges[1:]) / 2, label=label, **look)
         axis.set(title=_title(group, 22), xlim=(-2, 102), xlabel="%")
     entries = {line.get_label(): line for axis in axes for line in axis.lines}
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=min(len(entries), len(groups) + 1))

@@ -1,7 +1,7 @@
 """Each stage's settings: their defaults, limits and help, and the papers' recipes.
 
-A `...Settings` class holds checked values. Its `...Options` twin lists the same names for type checkers, as keywords that
-may be left out. This package imports no heavy library, since the command line is built from it.
+A `...Settings` class holds checked values. Its `...Options` twin lists the same names for type checkers, as keywords
+that may be left out. This package imports no heavy library, since the command line is built from it.
 """
 
 from corejax.settings.base import OPTIMISERS, RESNETS, Settings

@@ -1,5 +1,6 @@
 import json
 
+import lascheck
 import lasio
 import numpy as np
 import pandas as pd
@@ -57,11 +58,30 @@ def test_logs_of_any_sections_hold_together(spans_mm, bin_mm):
     assert profile.shares[~cored].isna().all(axis=None) and (np.diff(edges_mm) == bin_mm).all()
     intervals = profile.intervals()
     assert (np.diff(intervals[["top_m", "bottom_m"]].to_numpy().ravel()) >= 0).all()
-    las = lasio.read(las_text(profile.hole, profile.shares, profile.centres_m, profile.bin_m))
-    np.testing.assert_allclose(las.data, np.column_stack([profile.centres_m, profile.shares]), atol=1e-7, rtol=0)
+
+
+@given(st.integers(0, 3_000_000), st.integers(10, 400), st.sampled_from([3, 10, 25, 100]), st.sampled_from(["m", "ft"]))
+def test_las_conforms_and_reads_back(tmp_path, top_mm, length_mm, bin_mm, unit):
+    layout = core((top_mm, length_mm), (top_mm + 500, 100))
+    class_ids = np.random.default_rng(0).integers(5, size=len(layout.cells))
+    (profile,) = class_profiles(layout, class_ids, NAMES, bin_mm, unit=unit)
+    text = las_text(profile.hole, profile.shares, profile.edges, unit)
+    assert text.count("\n") == text.count("\r\n") and text.isascii()
+    (tmp_path / "a.las").write_bytes(text.encode())
+    assert lascheck.read(str(tmp_path / "a.las")).get_non_conformities() == []
+    las = lasio.read(text)
+    written = np.column_stack([profile.edges_m[:-1] / {"m": 1, "ft": 0.3048}[unit], profile.shares])
+    read, written = (rows[~np.isnan(rows[:, 1])] for rows in (las.data, written))
+    np.testing.assert_allclose(read, written, atol=1e-6, rtol=0)
     header = [las.well[name].value for name in ("STRT", "STOP", "STEP")]
-    assert header == pytest.approx([las.index[0], las.index[-1], bin_mm / 1000], abs=1e-7)
-    assert list(json.loads(las.other)["classes"].values()) == NAMES and las.version["VERS"].value == 2
+    assert header == pytest.approx([las.index[0], las.index[-1], las.index[1] - las.index[0]], abs=1e-6)
+    assert list(json.loads(las.other)["classes"].values()) == NAMES and las.curves[0].unit == unit[0].upper()
+
+
+def test_a_class_named_as_a_column_repeats_no_heading():
+    (profile,) = class_profiles(core((0, 20)), np.array([0, 0, 1, 1]), ["hole", "top_m"], 10)
+    table = groups.Logs([profile], []).table()
+    assert table.columns.is_unique and table.iloc[:, -2:].to_numpy().tolist() == [[1, 0], [0, 1]]
 
 
 def test_file_names_are_safe_and_distinct():

@@ -1,9 +1,12 @@
 import contextlib
+import csv
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
+import xlwt
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from corejax import CorejaxError
@@ -41,6 +44,7 @@ def labels_in(tmp_path, text, columns=None):
         CLEAN.replace("1.5", '"1,5"').replace("2.25", '"2,25"'),
         CLEAN.replace("hole,top_m,bottom_m,label", "HoleID,From,To,Class"),
         CLEAN.replace("hole,top_m,bottom_m,label", "WELL,Top Depth [m],Bottom depth CSF-A (m),Lithology"),
+        CLEAN.replace("label\n", "label\n,m,m,\n"),
         "top,base,lithology,\n1.5,2.25,sand,\n2.25,3,mud,\n",
         "hole,top_cm,bottom_cm,label\nA,150,225,sand\nA,225,300,mud\n",
     ],
@@ -78,10 +82,91 @@ def test_feet_are_never_metres(tmp_path, header):
 
 
 def test_two_candidates_are_listed_with_the_option_that_chooses(tmp_path):
-    text = "Top [cm],Top Depth [m],bottom_m,label\n0,1.5,2.25,sand\n0,2.25,3,mud\n"
-    with pytest.raises(CorejaxError, match=r"'Top \[cm\]', 'Top Depth \[m\]' could each be .*columns="):
+    text = "Top CSF-A (m),Top CSF-B (m),bottom_m,label\n0,1.5,2.25,sand\n0,2.25,3,mud\n"
+    with pytest.raises(CorejaxError, match=r"'Top CSF-A \(m\)', 'Top CSF-B \(m\)' could each be .*columns="):
         labels_in(tmp_path, text)
-    assert labels_in(tmp_path, text, {"top": "top depth [m]"}) == EXPECTED
+    assert labels_in(tmp_path, text, {"top": "top csf-b (m)"}) == EXPECTED
+
+
+def test_an_offset_within_a_section_is_never_a_depth(tmp_path):
+    text = "Top [cm],Bottom [cm],Top Depth [m],Bottom Depth [m],label\n0,75,1.5,2.25,sand\n0,75,2.25,3,mud\n"
+    assert labels_in(tmp_path, text) == EXPECTED
+    with pytest.raises(CorejaxError, match="counts within a section"):
+        labels_in(tmp_path, text, {"top": "Top [cm]"})
+    with pytest.raises(CorejaxError, match="counts within a section"):
+        labels_in(tmp_path, "Core,Section,Top [cm],Bottom [cm],label\n1,1,150,225,sand\n1,2,225,300,mud\n")
+
+
+def test_an_iodp_export_gives_its_principal_lithology_and_says_what_it_skipped(tmp_path, capsys):
+    text = (
+        "Label ID,Top Depth [m],Bottom Depth [m],Lithology prefix,Lithology principal name,Lithology name\n"
+        "320-U1331C-1H-1-A,1.5,2.25,silty,sand,silty sand\n320-U1331C-1H-CC-A,,,,ooze,ooze\n"
+        "320-U1331C-1H-2-A,2.25,3,,mud,mud\n320-U1332A-1H-1-A,1.5,3,,chert,chert\n"
+    )
+    (tmp_path / "t.csv").write_text(text)
+    rows = read_labels(read_table(tmp_path / "t.csv"), core_of("U1331C")).to_numpy().tolist()
+    assert rows == [["U1331C", *row[1:]] for row in EXPECTED] + [["U1332A", 1.5, 3, "chert"]]
+    said = capsys.readouterr().err
+    assert "'Lithology principal name'" in said and "1 row(s) have no depth" in said
+
+
+def test_tops_alone_run_to_the_next_top_or_the_end_of_the_core(tmp_path):
+    assert labels_in(tmp_path, "Top Depth [m],Lithology\n1.5,sand\n2.25,mud\n") == EXPECTED
+    assert labels_in(tmp_path, "top_m,label\n1.5,sand\n2,\n2.25,mud\n")[0] == ["A", 1.5, 2, "sand"]
+    with pytest.raises(CorejaxError, match="no bottom column"):
+        labels_in(tmp_path, "top_m,Until,label\n1.5,1.6,sand\n2.25,2.3,mud\n")
+
+
+def test_all_bad_rows_are_named_together(tmp_path):
+    with pytest.raises(CorejaxError) as caught:
+        labels_in(tmp_path, CLEAN + "A,x,4,a\n,3,4,a\nA,5,4,a\n")
+    causes = ["row 4: top_m 'x' is not a number", "row 5: hole is empty", "row 6: the top"]
+    assert all(cause in line for cause, line in zip(causes, str(caught.value).splitlines(), strict=True))
+
+
+def _save_workbook(path, rows):
+    if path.suffix == ".xls":
+        book = xlwt.Workbook()
+        sheet = book.add_sheet("Log")
+        for (i, j), cell in np.ndenumerate(np.array(rows, object)):
+            sheet.write(i, j, cell)
+    else:
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+    book.save(path)
+
+
+def _save_text(path, rows, encoding, delimiter, line_end, quoting):
+    with path.open("w", encoding=encoding, newline="") as file:
+        decimal_mark = "," if delimiter == ";" else "."
+        cells = [[str(c).replace(".", decimal_mark) if isinstance(c, float) else c for c in row] for row in rows]
+        csv.writer(file, delimiter=delimiter, lineterminator=line_end, quoting=quoting).writerows(cells)
+
+
+_NAMES = ["Sør-1", "grès", "007", "1E5", "NA", "a, b", "a; b", 'the "top"', "µ–€", "Ölschiefer", "7128/6-1"]
+_TEXT_FORMS = st.tuples(
+    st.sampled_from(["utf-8", "utf-8-sig", "cp1252", "utf-16"]),
+    st.sampled_from(",;\t"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(_NAMES), st.integers(0, 400_000), st.sampled_from(_NAMES)), min_size=1, max_size=5
+    ),
+    st.sampled_from([".xls", ".xlsx"]) | _TEXT_FORMS,
+    st.booleans(),
+)
+def test_one_table_in_many_saved_forms(tmp_path, intervals, form, has_title):
+    rows = [[hole, top_cm / 100, (top_cm + 25) / 100, label] for hole, top_cm, label in intervals]
+    saved = [["Kjernelogg, år 2020", "", "", ""]] * has_title + [["hole", "top_m", "bottom_m", "label"], *rows]
+    path = tmp_path / f"t{form if isinstance(form, str) else '.csv'}"
+    _save_workbook(path, saved) if isinstance(form, str) else _save_text(path, saved, *form)
+    assert read_table(path).read(["hole", "top", "bottom", "label"]).to_numpy().tolist() == rows
 
 
 def test_names_stay_text_and_spellings_of_a_class_merge(tmp_path):
@@ -106,9 +191,10 @@ def test_names_stay_text_and_spellings_of_a_class_merge(tmp_path):
         (CLEAN.replace("1.5", "1,5"), "row 2: more cells"),
         ('top,bottom,label\n"1,500","1,600",a\n1,2,b\n', "row 2: .*decimal or a thousands comma"),
         (CLEAN.replace("top_m", "top (fathoms)"), "no top column"),
-        (CLEAN.replace("sand", "grès").encode("cp1252"), "save it as 'CSV UTF-8'"),
+        ('"GROUP","PROJ"\r\n"HEADING","PROJ_ID"\r\n', "is AGS4, which is not read"),
+        ("Ref,top,base,label\nx,1.5,2,a\nx,2,3,b\ny,1.5,2.2,c\ny,2.2,3,c\n", '"hole": "Ref"'),
         (CLEAN.replace("sand", '"sand'), "row 2: a quote is not closed"),
-        ("Well ref,top,base,label\nA,1,2,a\nB,1,2,b\n", 'several holes; add `columns={"hole": "Well ref"}`'),
+        ("Well ref,top,base,label\nA,1,2,a\nB,1,2,b\n", 'several holes.*add `columns={"hole": "Well ref"}`'),
         ("", "no header row"),
         ("hole,top_m,bottom_m,label\n", "no rows"),
     ],
@@ -166,9 +252,8 @@ def test_any_text_is_read_or_refused_with_our_error(tmp_path, header, pieces):
 
 def test_real_tables_load(shared):
     assert len(read_labels(read_table(shared / "q204" / "204-20-6a_picks.csv"), core_of("204-20-6a"))) == 94
-    columns = {"top": "Top Depth [m]", "bottom": "Bottom Depth [m]", "label": "Principal lithology"}
     for name, hole in [("330_sediment_U1373A.csv", "U1373A"), ("320 Core Description_U1331C.csv", "U1331C")]:
-        assert set(read_labels(read_table(shared / "tables" / name, columns), core_of(hole)).hole) == {hole}
+        assert set(read_labels(read_table(shared / "tables" / name), core_of(hole)).hole) == {hole}
 
 
 @pytest.mark.parametrize(

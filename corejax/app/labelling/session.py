@@ -15,6 +15,7 @@ from corejax.app.labelling.views import TILE_ROWS, CoreViews
 from corejax.classifier.suggestions import similar_patches, suggest_patches
 from corejax.data.labels import Labels
 from corejax.errors import CorejaxError
+from corejax.io.headers import METRES_PER
 from corejax.plots.colours import class_colours
 
 _CARDS = 12
@@ -66,9 +67,15 @@ class Session:
 
     def core(self) -> dict[str, Any]:
         """The sections, which never change."""
-        layout = self.layout
+        layout, unit = self.layout, self.record.run.depth_unit
         sections = layout.sections[["hole", "section", "top_m", "bottom_m", "rows", "columns"]].to_dict("records")
-        return {"sections": sections, "patch_m": layout.spacing_m, "tile_rows": TILE_ROWS}
+        return {
+            "sections": sections,
+            "patch_m": layout.spacing_m,
+            "tile_rows": TILE_ROWS,
+            "unit": unit,
+            "unit_m": METRES_PER[unit],
+        }
 
     def state(self) -> dict[str, Any]:
         """The classes and the score, with versions that tell the page when to look again."""

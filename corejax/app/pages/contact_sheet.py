@@ -18,7 +18,7 @@ _SHOWN_PX_PER_MM = 0.7
 _LARGEST_SHOWN_PX = (420, 1080)  # a wider section is shrunk, and a longer one is cut into pieces
 
 
-def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults: list[str]) -> str:
+def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults: list[str], unit: str) -> str:
     """All sections are at one scale, so a wrong depth or orientation stands out."""
 
     def shown_scale(section: Section) -> float:
@@ -63,4 +63,6 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
     shown = sorted(
         (piece for found in map_sections(pieces, sections) for piece in found), key=lambda piece: piece["top_m"]
     )
-    return render("sections.html", title="Contact sheet", pieces=shown, faults=faults, patch_mm=settings.patch_mm)
+    return render(
+        "sections.html", title="Contact sheet", pieces=shown, faults=faults, patch_mm=settings.patch_mm, unit=unit
+    )

@@ -10,6 +10,7 @@ from corejax.core.groups import Logs
 from corejax.core.profiles import DOUBTFUL_BELOW, doubtful_intervals
 from corejax.data.layout import CoreLayout
 from corejax.data.store import Store
+from corejax.io.headers import METRES_PER
 from corejax.plots import figures, pictures
 from corejax.plots.colours import class_colours
 
@@ -30,7 +31,10 @@ def _core_parts(
         "doubtful_m": float((doubtful.bottom_m - doubtful.top_m).sum()),
         "doubtful_below": DOUBTFUL_BELOW,
         "title": f"Core log of {', '.join(holes) if len(holes) <= 4 else f'{len(holes)} holes'}",
-        "facts": [(f"{length_m:,.1f} m", "of core"), (f"{len(patches):,}", f"patches of {layout.patch_mm:g} mm")],
+        "facts": [
+            (f"{length_m / METRES_PER[profiles[0].unit]:,.1f} {profiles[0].unit}", "of core"),
+            (f"{len(patches):,}", f"patches of {layout.patch_mm:g} mm"),
+        ],
         "strips": pictures.core_strips(layout, patches, predictions.class_ids, colours),
         "logs": [
             (profile.hole, figures.log_tracks(profile, colours, doubtful[doubtful.hole == profile.hole]))
@@ -46,6 +50,7 @@ def core_page(
     metrics: dict[str, Any],
     *,
     logs: Logs | None,
+    unit: str,
     group_scores: dict[str, Any] | None,
     histories: dict[str, list[dict[str, float]]],
     settings: dict[str, dict[str, Any]],
@@ -61,6 +66,7 @@ def core_page(
     return render(
         "core.html",
         metrics=metrics,
+        unit=unit,
         unfamiliar=predictions.is_unfamiliar.mean(),
         colours=colours,
         groups=group_scores,

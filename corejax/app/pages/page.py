@@ -5,6 +5,7 @@ from typing import Any
 import jinja2
 
 from corejax.app.provenance import without_folders
+from corejax.io.headers import METRES_PER
 
 
 def render(template: str, **values: Any) -> str:
@@ -16,6 +17,8 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
     )
     environment.filters["score"] = lambda value: "–" if value is None else f"{value:.2f}"
+    unit = values.setdefault("unit", "m")
+    environment.filters["depth"] = lambda depth_m, decimals=2: f"{depth_m / METRES_PER[unit]:.{decimals}f} {unit}"
     environment.filters["thousands"] = "{:,}".format
     environment.filters["without_folders"] = without_folders
     environment.globals["zip"] = zip

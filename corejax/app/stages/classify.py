@@ -69,7 +69,7 @@ def _classify(run: Run, tables: InputTables, choices: Choices, redo: bool) -> Me
         def write(folder: Path) -> None:
             classifier.save(folder / MODEL)
             np.save(folder / FAMILIARITY, np.float32(predictions.familiarity))
-            write_predictions(folder, layout, predictions, metrics)
+            write_predictions(folder, run, predictions, metrics)
 
         stage.commit(write, settings=settings.values(), model=MODEL_VERSION)
         say(f"classify: {summary(metrics)}")

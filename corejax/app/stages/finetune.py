@@ -130,7 +130,7 @@ def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
     metrics |= provenance(settings_so_far(run, "pretrain", "classify") | {"finetune": settings.values()})
     predictions = calibration.predictions(metrics["classes"], logits)
     stage.commit(
-        lambda folder: write_predictions(folder, run.store.layout, predictions.lowered(read_familiarity(run)), metrics),
+        lambda folder: write_predictions(folder, run, predictions.lowered(read_familiarity(run)), metrics),
         folder=name,
         settings=settings.values(),
         calibration=[part.tolist() for part in calibration],

@@ -11,6 +11,7 @@ from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
 from corejax.app.results import Metrics, predictions_key, read_predictions
 from corejax.app.runner import Stage
+from corejax.classifier.predictions import Predictions
 from corejax.core.groups import Expert, GroupLog, Groups, Logs, correlations, group_f1, read_expert, resolve_groups
 from corejax.core.profiles import class_profiles, doubtful_intervals, intervals_of_most
 from corejax.data.layout import CoreLayout, Layout
@@ -18,10 +19,12 @@ from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, safe_file_names, write_json, write_text
 from corejax.io.las import las_text
 from corejax.io.tables import Table, write_table
+from corejax.io.units import in_unit
 from corejax.progress import say
 from corejax.settings.core import LogSettings
 
 _KEPT_EXPERT = "classifier/expert.json"
+_STRIPLOG_HEADINGS = ["top", "base", "component lithology"]
 _VERSION = 2  # of the way that logs are made: those of an earlier one are not current
 
 
@@ -77,13 +80,17 @@ def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: M
         say(f"log: {row['group']} against the expert over {row['window_m']:g} m: {result}, n = {row['n']:,}")
 
 
-def _write_logs(folder: Path, logs: Logs, doubtful: pd.DataFrame) -> None:
+def _write_logs(folder: Path, logs: Logs, layout: CoreLayout, predictions: Predictions, unit: str) -> None:
+    intervals = [in_unit(profile.intervals(), unit) for profile in logs.profiles]
     write_table(folder / "log.csv", logs.table())
-    write_table(folder / "intervals.csv", pd.concat([profile.intervals() for profile in logs.profiles]))
+    write_table(folder / "intervals.csv", pd.concat(intervals))
     write_table(folder / "coverage.csv", pd.concat([profile.coverage_table() for profile in logs.profiles]))
-    write_table(folder / "doubtful.csv", doubtful)
-    for stem, profile in zip(safe_file_names(p.hole for p in logs.profiles), logs.profiles, strict=True):
-        write_text(folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.centres_m, profile.bin_m))
+    write_table(folder / "doubtful.csv", in_unit(doubtful_intervals(layout, predictions.confidence), unit))
+    write_table(folder / "unfamiliar.csv", in_unit(intervals_of_most(layout, predictions.is_unfamiliar), unit))
+    stems = safe_file_names(profile.hole for profile in logs.profiles)
+    for stem, profile, own in zip(stems, logs.profiles, intervals, strict=True):
+        write_text(folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.edges, unit))
+        write_table(folder / f"{stem}.striplog.csv", own.iloc[:, 1:].set_axis(_STRIPLOG_HEADINGS, axis=1))
 
 
 def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = False) -> Logs:
@@ -93,12 +100,11 @@ def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = 
     stage, (predictions, metrics) = Stage(run, "log", choices), read_predictions(run)
     settings, comparison = stage.settings(LogSettings), read_comparison(run, tables, stage, layout, predictions.classes)
     groups, expert = comparison.groups, comparison.expert
-    profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm)
+    profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm, unit=run.depth_unit)
     logs = Logs(profiles, [GroupLog.of(profile, groups, expert, settings.smooth_m) for profile in profiles if groups])
 
     def write(folder: Path) -> None:
-        _write_logs(folder, logs, doubtful_intervals(layout, predictions.confidence))
-        write_table(folder / "unfamiliar.csv", intervals_of_most(layout, predictions.is_unfamiliar))
+        _write_logs(folder, logs, layout, predictions, run.depth_unit)
         if expert and expert.ungrouped:
             say(f"log: the expert's labels {', '.join(expert.ungrouped)} are in no group, and count as none of any")
         if groups:
@@ -109,7 +115,7 @@ def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = 
         predictions_key(run),
         record,
         list(groups),
-        _VERSION,
+        [_VERSION, run.depth_unit],
         expert and expert.intervals.to_csv() + expert.shares.to_csv(),
     )
     if is_current and is_quiet:

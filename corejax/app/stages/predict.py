@@ -13,7 +13,14 @@ from corejax.app.choices import Choices
 from corejax.app.folder import Run, writing
 from corejax.app.input_tables import InputTables
 from corejax.app.label_record import LabelRecord
-from corejax.app.results import Metrics, predictions_key, read_predictions, say_unfamiliar, write_predictions
+from corejax.app.results import (
+    Metrics,
+    predictions_key,
+    read_predictions,
+    say_unfamiliar,
+    set_depth_unit,
+    write_predictions,
+)
 from corejax.app.runner import Stage
 from corejax.app.stages.classify import MODEL, MODEL_VERSION, has_present_model
 from corejax.app.stages.embed import discard_embeddings, embed, embedded_count, read_embeddings
@@ -130,6 +137,7 @@ def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Modu
         run.remember("predicts", True)
         cut = hosts.on_first(lambda: source.store.settings.as_options())
         ingest_stage(run, tables, Choices(cut, frozenset(IngestSettings.names())), drop=True, check=check_kind)
+        set_depth_unit(run, source.depth_unit)
         _take_encoder(source, run)
         stage = Stage(run, "classify")
         if stage.is_current(
@@ -140,7 +148,7 @@ def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Modu
             predictions, adapted = _predict(source, run, metrics, arch)
             metrics |= {"scored_on_training_run": True, "adapted": adapted}
             stage.commit(
-                lambda folder: write_predictions(folder, run.store.layout, predictions, metrics),
+                lambda folder: write_predictions(folder, run, predictions, metrics),
                 settings=source.require("classify")["settings"],
             )
         _inherit_log_options(run, log_options)

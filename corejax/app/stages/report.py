@@ -29,6 +29,7 @@ def _report(run: Run) -> None:
         predictions,
         metrics,
         logs=logs,
+        unit=run.depth_unit,
         group_scores=read_json(run.path / "groups.json") if logs and logs.group_logs else None,
         histories={title: read_history(run.weights(name)) for name, title in _TRAININGS.items() if run.record(name)},
         settings=settings_so_far(run, "pretrain", "classify", "finetune", "log"),

@@ -31,10 +31,11 @@ export class Cards {
   }
 
   build(card) {
-    const picture = element("button", { className: "picture", onclick: () => this.click(card) }, element("img", { src: `patch/${card.patch}`, alt: `Patch at ${card.depth_m} m` }));
+    const depth = this.handlers.depth(card.depth_m);
+    const picture = element("button", { className: "picture", onclick: () => this.click(card) }, element("img", { src: `patch/${card.patch}`, alt: `Patch at ${depth}` }));
     const link = (text, onclick) => element("button", { className: "link", onclick }, text);
     card.node = element("div", { className: "card" }, picture, element("small"),
-      link(`${card.depth_m.toFixed(2)} m`, () => this.handlers.locate(card)), link("similar", () => this.load(card.patch)));
+      link(depth, () => this.handlers.locate(card)), link("similar", () => this.load(card.patch)));
     return card.node;
   }
 

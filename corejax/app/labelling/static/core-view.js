@@ -196,13 +196,13 @@ export class CoreView {
     for (const s of this.sections) pen.fillRect(8, along(s.top_m), OVERVIEW - 14, along(s.bottom_m) - along(s.top_m) + 0.5);
     pen.fillStyle = "#332288";
     pen.fillRect(5, along(this.top), OVERVIEW - 8, Math.max(4, along(this.depthAt(height)) - along(this.top)));
-    const least = 50 / this.pxPerM, power = 10 ** Math.floor(Math.log10(least));
+    const { unit, unit_m } = this.core, least = 50 / this.pxPerM / unit_m, power = 10 ** Math.floor(Math.log10(least));
     const step = power * [1, 2, 5, 10].find((n) => n * power >= least);
     Object.assign(pen, { fillStyle: "#1c1c24", font: "12px system-ui, sans-serif", textAlign: "right", textBaseline: "middle" });
-    for (let tick = Math.ceil(this.top / step); tick * step < this.depthAt(height); tick++) {
-      const y = this.yOf(tick * step);
+    for (let tick = Math.ceil(this.top / unit_m / step); tick * step * unit_m < this.depthAt(height); tick++) {
+      const y = this.yOf(tick * step * unit_m);
       pen.fillRect(SCALE - 7, y, 7, 1);
-      pen.fillText(`${(tick * step).toFixed(step < 0.01 ? 3 : 2)} m`, SCALE - 10, y);
+      pen.fillText(`${(tick * step).toFixed(step < 0.01 ? 3 : 2)} ${unit}`, SCALE - 10, y);
     }
   }
 }

@@ -101,6 +101,7 @@ async function poll() {
 
 const core = await call("core");
 const cards = new Cards({
+  depth: (depth_m) => `${(depth_m / core.unit_m).toFixed(2)} ${core.unit}`,
   label, chosen: () => chosen, classes: () => state.classes, fail: (error) => warn(error.message),
   locate({ hole, depth_m, patch }) { byId("hole").value = hole; view.marked = patch; view.show(hole, depth_m); },
 });
@@ -108,7 +109,8 @@ const view = new CoreView(byId("core"), core, { label, similar: (patch) => cards
 
 byId("hole").append(...[...new Set(core.sections.map(({ hole }) => hole))].map((hole) => new Option(hole, hole)));
 byId("hole").onchange = ({ target }) => { view.show(target.value); target.blur(); };
-byId("depth").onchange = ({ target }) => { if (target.value) view.show(view.hole, target.valueAsNumber); target.blur(); };
+byId("depth").placeholder = `Go to depth (${core.unit})`;
+byId("depth").onchange = ({ target }) => { if (target.value) view.show(view.hole, target.valueAsNumber * core.unit_m); target.blur(); };
 byId("overlay").onchange = ({ target }) => { view.overlay = target.checked; view.draw(); };
 byId("zoom-in").onclick = () => view.zoom(1.4);
 byId("zoom-out").onclick = () => view.zoom(1 / 1.4);

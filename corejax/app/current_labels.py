@@ -8,7 +8,7 @@ from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
 from corejax.app.label_file import FILE
 from corejax.app.label_record import HISTORY, LabelRecord, read_changes
-from corejax.app.label_tables import describe_effect, follow_main_table, load_table
+from corejax.app.label_tables import describe_effect, follow_main_table, load_table, main_table_path
 from corejax.app.runner import Stage
 from corejax.core.label_history import active_numbers
 from corejax.core.labels import read_labels
@@ -16,6 +16,7 @@ from corejax.core.matching import match_labels
 from corejax.data.labels import Labels
 from corejax.errors import CorejaxError
 from corejax.io.files import checksum, fingerprint
+from corejax.io.tables import read_table
 
 
 def take_in_labels(record: LabelRecord, tables: InputTables, stage: Stage) -> None:
@@ -42,24 +43,27 @@ def classify_inputs(run: Run, settings: dict[str, Any], record: LabelRecord) -> 
     return [run.require("pretrain")["key"], run.store.fingerprint, {"settings": settings}, record.state.text()]
 
 
-def _stamp(run: Run) -> list[str | None]:
-    return [checksum(run.path / name) for name in (HISTORY, FILE)]
+def _stamp(run: Run, main_table: str | None) -> list[str | None]:
+    return [checksum(run.path / name) for name in (HISTORY, FILE, main_table) if name]
 
 
 def mark_labels_seen(run: Run, record: LabelRecord) -> None:
     """Note that `classify` has just taken in the record."""
     is_latest = len(read_changes(run.path)[0]) == len(record.changes)  # the page may have gone on meanwhile
-    run.remember("labels", {"changes": len(record.changes), "stamp": _stamp(run) if is_latest else None})
+    table = main_table_path(record)
+    stamp = _stamp(run, table) if is_latest else None
+    run.remember("labels", {"changes": len(record.changes), "table": table, "stamp": stamp})
 
 
 def check_labels_seen(run: Run) -> None:
     """Refuse to build on predictions that are older than the labels."""
-    classified = run.require("classify")
-    if _stamp(run) in ([None, None], (run.recall("labels") or {}).get("stamp")):
+    classified, seen = run.require("classify"), run.recall("labels") or {}
+    if _stamp(run, seen.get("table")) in ([None, None], seen.get("stamp")):
         return
     with (record := LabelRecord(run)).editing(save=False):
+        follow_main_table(record, read_table)
         if record.changes and fingerprint(*classify_inputs(run, classified["settings"], record)) != classified["key"]:
-            raise CorejaxError(f"{record.file.path} has changed since the last classify; run `corejax classify` first")
+            raise CorejaxError(f"{run.path}: a label has changed since the last classify; run `corejax classify` first")
 
 
 def edit_history(run: Run, tables: InputTables, undo: int | None, restore: int | None) -> pd.DataFrame:

@@ -78,16 +78,20 @@ class LabelRecord:
     def state(self) -> LabelState:
         """After every change so far."""
         with reading(self.run.path / HISTORY, _MEND):
-            return replay(self.changes, geometry_of(self.store.sources) if isinstance(self.layout, CoreLayout) else [])
+            return self._replay(self.changes)
+
+    def _replay(self, changes: list[Change]) -> LabelState:
+        return replay(changes, geometry_of(self.store.sources) if isinstance(self.layout, CoreLayout) else [])
 
     @cached_property
     def labels(self) -> Labels:
         """The labelled patches."""
         return self._patches.labels(self.state)
 
-    def by_patch(self) -> pd.Series:
-        """Each labelled patch's class, by name."""
-        return pd.Series(np.array(self.labels.classes, object)[self.labels.class_ids], self.labels.patch_ids)
+    def by_patch(self, as_of: int | None = None) -> pd.Series:
+        """Each labelled patch's class, by name: now, or after the change of this number."""
+        labels = self.labels if as_of is None else self._patches.labels(self._replay(self.changes[:as_of]))
+        return pd.Series(np.array(labels.classes, object)[labels.class_ids], labels.patch_ids)
 
     def require_classes(self, least: int) -> Labels:
         """The labels, which must hold this many classes."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from corejax.core.label_changes import earlier_version, numbered_rows
+from corejax.core.label_changes import earlier_version, numbered_rows, restates_all, share_depths
 from corejax.core.label_history import Change, Layer
 from corejax.core.labels import read_labels
 from corejax.core.matching import match_labels
@@ -44,28 +44,42 @@ def _main_table(record: "LabelRecord") -> tuple[Layer, Change] | None:
     return next(((layer, change) for layer, change in found if change["is_main"]), None)
 
 
+def _superseded(record: "LabelRecord", rows: pd.DataFrame, path: str | None, is_main: bool) -> Layer | None:
+    """The table whose place these rows take. One that is added under another name never takes a label away."""
+    main, alike = _main_table(record), earlier_version(record.state, rows)
+    if main and path and main[1]["path"] == path:
+        return main[0]
+    is_like_main = main is not None and alike is main[0]
+    if is_main:
+        return alike if is_like_main else None
+    for layer in reversed(record.state.tables):
+        is_same_file = path and record.changes[layer.number - 1]["path"] == path
+        if is_same_file and (layer is alike or share_depths(rows, layer.given)):
+            return layer
+    return alike if alike and not is_like_main and restates_all(rows, alike) else None
+
+
 def load_table(record: "LabelRecord", table: Table, hole: str | None, is_main: bool) -> None:
     """Take in a table. A new version of one that the run has changes only what differs.
 
     Any other is added to the labels; or, if it `is_main`, it takes their place.
     """
     rows = read_labels(table, record.layout, hole)
-    path, main, earlier = _relative_path(record, table.path), _main_table(record), earlier_version(record.state, rows)
-    if main and path and main[1]["path"] == path:
-        earlier = main[0]
-    elif is_main and earlier and not (main and earlier is main[0]):
-        earlier = None
+    path = _relative_path(record, table.path)
+    earlier = _superseded(record, rows, path, is_main)
+    alike = earlier if earlier or is_main else earlier_version(record.state, rows)
     if not (is_main and not earlier):
         match_labels(rows, record.layout, table.path, least_classes=1)  # refuses a table that misses the core
     previous = record.changes[earlier.number - 1] if earlier else {}
-    numbered = numbered_rows(rows, len(record.changes) + 1, earlier)
+    numbered = numbered_rows(rows, len(record.changes) + 1, alike)
     source = {
         "path": path,
         "place": fingerprint(str(table.path.resolve())),
         "columns": dict(table.chosen),
         "hole": hole,
     }
-    if earlier and numbered.to_dict("list") == previous["rows"] and (not is_main or source.items() <= previous.items()):
+    is_same = alike and numbered.to_dict("list") == record.changes[alike.number - 1]["rows"]
+    if is_same and (not is_main or source.items() <= previous.items()):
         record.messages.append(
             f"{table.path.name} is as before: {describe_effect(record.by_patch(), record.by_patch())}"
         )
@@ -89,6 +103,11 @@ def load_table(record: "LabelRecord", table: Table, hole: str | None, is_main: b
     record.messages.append(change["what"])
 
 
+def main_table_path(record: "LabelRecord") -> str | None:
+    """Where the table that `classify` was last given lies, from the run folder."""
+    return main[1]["path"] if (main := _main_table(record)) else None
+
+
 def follow_main_table(record: "LabelRecord", read: Callable[[Path, ColumnChoices], Table]) -> None:
     """Take in any edits to the table that `classify` was last given, if it is still where it was."""
     if not (main := _main_table(record)) or not main[1]["path"]:
@@ -106,8 +125,6 @@ def follow_main_table(record: "LabelRecord", read: Callable[[Path, ColumnChoices
             raise
         return  # the run was moved, and this is some other file
     latest = next(c for c in reversed(record.changes) if c["kind"] == "table" and c["path"] == change["path"])
-    is_edited = any(
-        rows[name].tolist() != latest["rows"].get(name) for name in rows
-    )  # though that may have been undone
+    is_edited = any(rows[name].tolist() != latest["rows"].get(name) for name in rows)  # `latest` may be undone
     if is_edited and (is_in_place or earlier_version(record.state, rows) is layer):
         load_table(record, table, change["hole"], is_main=True)

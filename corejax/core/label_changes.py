@@ -28,6 +28,20 @@ def earlier_version(state: LabelState, rows: pd.DataFrame) -> Layer | None:
     return None
 
 
+def restates_all(rows: pd.DataFrame, layer: Layer) -> bool:
+    """Whether the rows have every one of a table's places."""
+    return max(_shared_places(rows, layer.given), _shared_places(rows, layer.rows)) == len(layer.given)
+
+
+def share_depths(rows: pd.DataFrame, earlier: pd.DataFrame) -> bool:
+    """Whether both are intervals, and in some hole they cover the same stretch."""
+    if "top_m" not in rows or "top_m" not in earlier:
+        return False
+    spans = pd.concat([table.groupby("hole").agg({"top_m": "min", "bottom_m": "max"}) for table in (rows, earlier)])
+    both = spans.groupby("hole")
+    return bool(((both.size() == 2) & (both.top_m.max() < both.bottom_m.min())).any())
+
+
 def numbered_rows(rows: pd.DataFrame, number: int, earlier: Layer | None) -> pd.DataFrame:
     """The rows for a table's change. Those that its earlier version had keep their numbers.
 

@@ -86,7 +86,7 @@ def read_depth_rows(table: Table, columns: list[str], sections: pd.DataFrame, ho
     rows = _with_bottoms(table, rows, sections) if is_tops_alone else rows
     check_holes(table, rows, sections)
     if not table.states_unit(columns[0]):
-        check_unit(table, rows, sections)
+        check_unit(table, rows.assign(bottom=rows.top) if is_tops_alone else rows, sections)
     return rows[["hole", *columns]].rename(columns=_HEADINGS)
 
 

@@ -15,7 +15,7 @@ _IODP = re.compile(
 _NUMBER = r"(\d{1,5}(?:[.,]\d{1,4})?)"
 _UNIT, _TO = "(m|ft|feet)?", r"\.?(?:[-_ ]{1,3}|[_ ]?to[_ ]?)"
 _DEPTHS = re.compile(rf"(?<![^\W_])(?<![.,])(?={_NUMBER} ?{_UNIT}{_TO}{_NUMBER}[ _]?{_UNIT}(?![^\W_]|[.,]\d))", re.I)
-_BOX = r"(?:^|[-_ ]+)(?:box|tray|bx)(?:[-_ #]*(?:no\.?)?[-_ ]*\(?\d+(?:[-+&]\d+)?\)?)"
+_BOX = r"(?:^|[-_ ]+)(?:box|tray|bx)(?:[-_ #]*(?:no\.?)?[-_ ]*\(?\d+(?:(?:[-+&]| of )\d+)?\)?)"
 _PLAIN_FOLDER = re.compile(
     rf"(?i)(?:core[-_ ]?)?(?:scans?|images?|imgs?|photos?|pictures?|trays?|boxes|jpe?gs?|tiff?s?|wet|dry)|{_BOX}"
 )
@@ -77,6 +77,14 @@ def parse_section_name(stem: str) -> SectionName | None:
     return SectionName.of(match[1] + match[2], match[3], match[4]) if match else None
 
 
+def _hole_in(text: str) -> str:
+    """What stands before the depths, without box numbers, `wet` or `dry`, or a counter after the hole's own number."""
+    if "__" in text:
+        return text.split("__")[0]
+    bare = re.sub(rf"(?i){_BOX}|(?:^|[-_ ]+)(?:wet|dry)(?![^\W_])", "", text).strip("_- ")
+    return bare if re.search(f"(?i){_BOX}", text) else re.sub(r"(?<=\d)_\d+$", "", bare)
+
+
 def parse_depths(stem: str) -> NamedDepths | None:
     """From the last pair of numbers that could be a range of depth.
 
@@ -91,7 +99,5 @@ def parse_depths(stem: str) -> NamedDepths | None:
     for match in sorted(_DEPTHS.finditer(stem), key=lambda pair: (rank(pair), -pair.start())):
         top, bottom = (float(match[i].replace(",", ".")) for i in (1, 3))
         if 0 < bottom - top <= (_LONGEST_LIKELY if rank(match)[1] else _LONGEST):
-            before = stem[: match.start()].rstrip("_- ") if "__" not in stem[: match.start()] else stem.split("__")[0]
-            hole = before if "__" in stem[: match.start()] else re.sub(rf"(?i)(?:{_BOX}|_\d+)$", "", before)
-            return NamedDepths(hole, top, bottom, unit_named(match[4] or match[2] or ""))
+            return NamedDepths(_hole_in(stem[: match.start()]), top, bottom, unit_named(match[4] or match[2] or ""))
     return None

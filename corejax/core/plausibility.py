@@ -10,6 +10,7 @@ from corejax.errors import CorejaxError, refuse
 from corejax.io.headers import METRES_PER
 from corejax.io.tables import Table
 
+_PLACE_HEADING = r"(?i)loca|site|station|collar|hole|well|bore|drill"
 _CLOSE_NAMES = 0.75  # difflib's similarity
 _CORE_END_SLACK = 0.1  # of a hole's cored length
 
@@ -105,7 +106,8 @@ def _overlapping(intervals: pd.DataFrame) -> int:
 def check_one_hole(table: Table, rows: pd.DataFrame, hole: str) -> None:
     """For a table with no hole column that we know: refuse it if another column seems to name holes.
 
-    That is a column with names like the hole's, or one that sorts overlapping intervals into logs that do not overlap.
+    That is a column with names like the hole's. Where intervals overlap, it is also one that is headed as a place, or
+    that sorts them into logs that do not overlap.
     """
     known = {table.place(name) for name in ("top", "bottom", "depth", "x", "label") if table.has(name)}
     overlaps = _overlapping(rows) if "bottom" in rows else 0
@@ -119,7 +121,8 @@ def check_one_hole(table: Table, rows: pd.DataFrame, hole: str) -> None:
             and 1 < len(names) <= len(rows) / 2
             and not any(_overlapping(part) for _, part in rows.groupby(cells))
         )
-        if names_others or splits_logs:
+        is_headed_so = len(names) > 1 and re.match(_PLACE_HEADING, table.headings[place])
+        if names_others or splits_logs or (overlaps and is_headed_so):
             raise CorejaxError(
                 f"{table.path}: it seems to cover several holes, or another one;"
                 f' add `columns={{"hole": "{table.headings[place]}"}}`, or delete that column'
@@ -132,5 +135,5 @@ def check_tops_alone(table: Table, tops: pd.DataFrame) -> None:
     for place, cells in table.cells.drop(columns=table.place("top")).items():
         values = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
         looks_like_bottoms = (values > given).all() and (values <= given.shift(-1)).sum() >= max(len(tops) / 2, 1)
-        if looks_like_bottoms or re.search("(?i)thick|length|bottom|base", table.headings[place]):
+        if looks_like_bottoms or re.search(r"(?i)thick|length|bottom|(?<![a-z])base", table.headings[place]):
             raise CorejaxError(f'{table.path}: no bottom column; add one, or use `columns={{"bottom": "HEADING"}}`')

@@ -36,7 +36,8 @@ COLUMNS = {
     "section": Column(r"(?:section|sect|sec)(?:id|name|no|number)?"),
     "image": Column(r"(?:image|file|photo)(?:id|name|path|file)?|path"),
     "label": Column(
-        rf"{_PRINCIPAL}|label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?|lith|litho|rocktype"
+        rf"{_PRINCIPAL}|label|class|dx|(?:principal|litho|micro)?(?:lithology|facies)(?:name|code)?"
+        r"|litho?(?:code)?|rocktype"
     ),
     "group": Column(r"group|(?:slide|sample|lesion|patient)(?:id)?"),
     "split": Column(r"split"),
@@ -86,13 +87,14 @@ def _matching(name: str, headings: list[str]) -> list[int]:
 def offsets(headings: list[str]) -> list[int]:
     """The places of tops and bottoms that count centimetres within a section, and so are no depths.
 
-    They are known by what stands beside them: true depths, or the numbers of the core and the section.
+    They are known by what stands beside them: true depths, or the names of sections in a table that lists no images.
     """
     ends = {i: parse_heading(headings[i]) for i in _matching("top", headings) + _matching("bottom", headings)}
     in_cm = [i for i, (name, unit) in ends.items() if unit == "cm" and "depth" not in name]
     has_depths = any("depth" in name or unit in ("m", "ft") for name, unit in ends.values())
-    names_sections = (_matching("core", headings) and _matching("section", headings)) or "Label ID" in headings
-    return in_cm if has_depths or names_sections else []
+    names_sections = _matching("section", headings) or {"label id", "sample"} & {name.lower() for name in headings}
+    is_ours = _matching("image", headings) or "top_cm" in headings
+    return in_cm if has_depths or (names_sections and not is_ours) else []
 
 
 def candidates(name: str, headings: list[str]) -> list[int]:

@@ -80,7 +80,7 @@ def _other_workbook_readings(content: bytes) -> dict[str, Rows]:
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
 
     def rows_of(name: str) -> Rows:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         return lambda _: ([f"{cell:.15g}" if isinstance(cell, float) else cell for cell in row] for row in rows)
 
     return {name: rows_of(name) for name in book.sheet_names}

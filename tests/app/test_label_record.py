@@ -239,3 +239,40 @@ def test_random_actions_lose_no_label(tmp_path_factory):
             self.check()
 
     run_state_machine_as_test(Actions, settings=settings(max_examples=8, stateful_step_count=16))
+
+
+def test_an_added_table_under_another_name_takes_no_label_away(run, tmp_path):
+    corejax.classify(run, main := table_of(run, tmp_path / "main.csv", {0: "a", 1: "a", 900: "b", 901: "b"}))
+    corejax.labels(run, add=table_of(run, tmp_path / "fix.csv", {0: "c", 1: "c"}))
+    assert labels_of(run) == {0: "c", 1: "c", 900: "b", 901: "b"}
+    corejax.classify(run)
+    table_of(run, main, {0: "a", 1: "a", 900: "d", 901: "b"})
+    with pytest.raises(CorejaxError, match="has changed since the last classify"):
+        corejax.log(run)
+    assert corejax.classify(run)["classes"] == ["b", "c", "d"]
+
+
+def test_corrected_intervals_replace_their_file_and_deeper_ones_add_to_it(tmp_path):
+    run = ingested(tmp_path, {}).folder.parent
+    for rows in ("A,0,0.03,a\nA,0.03,0.1,b", "A,0,0.02,a", "A,0.19,0.2,c"):
+        (tmp_path / "l.csv").write_text(f"hole,top_m,bottom_m,label\n{rows}\n")
+        corejax.labels(run, add=tmp_path / "l.csv")
+    assert labels_of(run) == dict.fromkeys(range(12), "a") | dict.fromkeys(range(114, 120), "c")
+
+
+def test_saving_an_older_copy_of_labels_csv_keeps_the_labels_made_since(tmp_path):
+    run = ingested(tmp_path, {}).folder.parent
+    paint(run, [0, 1], "a")
+    opened = pd.read_csv(run / "labels.csv")
+    for second in "ba":  # saved twice, the second time as it first was
+        opened.assign(label=["a", second]).to_csv(run / "labels.csv", index=False)
+        corejax.labels(run)
+        assert labels_of(run) == {0: "a", 1: second}
+    paint(run, [50], "c")
+    opened.assign(label=["b", "a"]).to_csv(run / "labels.csv", index=False)
+    corejax.labels(run)
+    assert labels_of(run) == {0: "b", 1: "a", 50: "c"}
+    ingested(tmp_path, {"top_m": 0.1, "bottom_m": 0.3})
+    opened.to_csv(run / "labels.csv", index=False)
+    with pytest.raises(CorejaxError, match="older than the sections' depths"):
+        corejax.labels(run)

@@ -73,7 +73,7 @@ def test_click_brush_interval_undo_rename_and_a_second_tab(browser, unlabelled):
         add_class(page, "<b>rock</b>")
         page.mouse.click(*spot(page, 2, 3))
         expect_labels(page, 1)
-        assert saved(unlabelled).to_numpy().tolist() == [["generated-1", 0.025, 35.0, "<b>rock</b>", "section-0000"]]
+        assert saved(unlabelled).to_numpy().tolist() == [["generated-1", 0.025, 35.0, "<b>rock</b>", "section-0000", 2]]
         add_class(other, "=vein")
         with page.expect_response(lambda response: "/cells/" in response.url and response.json()["cells"][0][4] >= 0):
             drag(other, spot(other, 5, 0), spot(other, 5, 4))  # the first tab then gets predictions too

@@ -21,12 +21,11 @@ from benchmarks import rehearsal, rows
 from benchmarks.compare import compare, in_groups
 from benchmarks.inputs import SCRATCH
 from benchmarks.report import write_report
+from corejax.hardware import cpu_has_bfloat16
 from corejax.io.files import write_json
 
 _MOST_SIDES = 24  # that share an accelerator's memory
 _LIBRARIES = ("jax", "torch", "lightly", "transformers")
-_HOST_PEERS = ("scikit-learn", "Pillow, decoding alone")  # they run on the CPU beside any device
-_PARITY = ["nt-xent*", "affinity-kl*", "clustering-kl", "resnet18", "resnet18 at 32 px", "resnet50", "alexnet", "svm"]
 _CHECKS_ON_ACCELERATOR = [  # each list has a process, and they run at once
     ["resume"],
     ["training"],
@@ -49,26 +48,34 @@ def _check(patterns: list[str]) -> dict[str, Any]:
 
 
 def _machine(size: int = 4096) -> dict[str, Any]:
-    """Each side's device, and the operations a second of the faster side's matrix product."""
-    row = rows.Row("matmul", "matmul", {"size": size}, 1, "products", "PyTorch", ({},))
+    """Each side's device, and the operations a second of the fastest matrix product that either side made."""
+    row = rows.Row(
+        "matmul",
+        "matmul",
+        {"size": size},
+        1,
+        "products",
+        "PyTorch",
+        ({"bfloat16": True} if cpu_has_bfloat16() else {},),
+    )
     (result,) = compare([row], together=True)
     if "error" in result:
         sys.exit(result["error"])
     ours, (peer,) = result["ours"], result["peers"]
-    peak = 2 * size**3 / min(side["seconds"][0] for side in (ours, peer))
+    peak = 2 * size**3 / min(side["least_s"] for side in (ours, peer))
     return {"device": ours["device"], "peer_device": peer["device"], "peak_flops": peak}
 
 
 def _chosen(patterns: list[str], sizes: rows.Sizes, run: dict[str, Any]) -> list[rows.Row]:
     """Where PyTorch runs on another kind of device, as beside a TPU, our side is timed alone."""
-    every = rows.all_rows(sizes, run["cores"])
+    every = rows.all_rows(sizes, run["cores"], cpu_has_bfloat16())
     chosen = [
         every[name] for name in dict.fromkeys(n for p in patterns or sizes.headlines for n in fnmatch.filter(every, p))
     ]
     if (run["device"] == "cpu") == (run["peer_device"] == "cpu"):
         return chosen
     print(f"JAX runs on {run['device']} and PyTorch on {run['peer_device']}, so PyTorch is not timed", file=sys.stderr)
-    return [row if row.peer in _HOST_PEERS else dataclasses.replace(row, variants=()) for row in chosen]
+    return [row if row.peer_module == "host_peers" else dataclasses.replace(row, variants=()) for row in chosen]
 
 
 def _arguments() -> argparse.Namespace:
@@ -96,7 +103,7 @@ def _measure(args: argparse.Namespace, scratch: Path) -> dict[str, Any]:
     together = sizes.is_accelerator and "TPU" not in run["device"]
     run |= {"cached": args.cached, "rehearsal": args.rehearse, "together": together, "results": [], "failed": []}
     chosen, caches = _chosen(args.rows, sizes, run), None if args.cached else scratch / "compiled"
-    groups = [] if not args.checks else _CHECKS_ON_ACCELERATOR if sizes.is_accelerator else [_PARITY]
+    groups = [] if not args.checks else _CHECKS_ON_ACCELERATOR if sizes.is_accelerator else [["*"]]
     if together:
         os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "4")  # the sides share the cores
     with ThreadPoolExecutor(cores if together else 1) as pool:

@@ -58,6 +58,7 @@ class Side(contextlib.AbstractContextManager):
         self.seconds += answer["seconds"]
         self.record |= {
             "peak_mib": answer["peak_mib"],
+            "least_s": min(self.seconds),
             "seconds": np.quantile(self.seconds, [0.25, 0.5, 0.75]).tolist(),
         }
 
@@ -96,7 +97,7 @@ def compare(
         started = []
         for row in rows:
             sides = []
-            for side, variant in [("ours", {}), *(("peers", variant) for variant in row.variants)]:
+            for side, variant in [("ours", {}), *((row.peer_module, variant) for variant in row.variants)]:
                 sides.append(stack.enter_context(Side(side, row, variant, caches)))
                 if not together:
                     sides[-1].wait_until_quiet()

@@ -44,7 +44,9 @@ def device_peak_bytes() -> int:
 
 def matmul(size: int) -> Call:
     """A square product in the networks' precision."""
-    x = jnp.asarray(inputs.normal(size, size), hardware.compute_dtype())
+    x = jnp.asarray(
+        inputs.normal(size, size), jnp.bfloat16 if hardware.prefers_bfloat16_on_cpu() else hardware.compute_dtype()
+    )
     return lambda: (x @ x).block_until_ready()
 
 
@@ -146,6 +148,18 @@ def _petro(photos: int, batch: int, trains: bool) -> Call:
 
 
 petro_train, petro_predict = functools.partial(_petro, trains=True), functools.partial(_petro, trains=False)
+
+
+def petro_features(photos: int) -> Call:
+    """The default thin-section model's features, from JPEG files."""
+    from corejax.models.architectures import ARCHITECTURES
+    from corejax.petro.framing import Frames
+    from corejax.training import inference
+
+    files, (width, height) = inputs.photos(photos), rows.WHOLE_FRAME
+    network = Network("dinov2", height, width_px=width, stages=ARCHITECTURES["dinov2"].photo_stages)
+    variables = hardware.put(random_variables(network, 0), hardware.replicated())
+    return lambda: inference.apply(network, variables, Frames(files, rows.WHOLE_FRAME, False, False), "embedding")
 
 
 def svm(patches: int) -> Call:

@@ -19,12 +19,13 @@ import torch
 from flax.traverse_util import flatten_dict
 from torch import nn
 
-from benchmarks import inputs, ours, peers, rows, torch_models
+from benchmarks import host_peers, inputs, ours, rows, torch_models
 from corejax import losses
 from corejax.models.network import Network
 from corejax.models.torch_weights import from_state_dict, load_safetensors, torch_name
 from corejax.models.weights import random_variables
 from corejax.training import inference
+from corejax.training.programs import Program
 
 Errors = dict[str, list[float]]  # for each quantity, the relative error of ours and of PyTorch's at that precision
 LIMITS = {"output": 1e-3, "loss": 1e-4, "gradient": 1e-4, "weight gradient": 0.05, "classes": 0}
@@ -81,8 +82,8 @@ def network(arch: str, px: int, batch: int, dtype: str = "float32") -> Errors:
     data = {"images": inputs.images(batch, px), "labels": inputs.labels(batch)}
     _copy(variables["params"], model)
 
-    @jax.jit
-    def in_jax(variables: Any, data: Any) -> Any:
+    @functools.partial(Program, options={}, static_argnums=0)
+    def in_jax(objective: Any, variables: Any, data: Any) -> Any:
         loss, gradient = jax.value_and_grad(lambda p: objective(variables | {"params": p}, data, key)[0])(
             variables["params"]
         )
@@ -100,7 +101,7 @@ def network(arch: str, px: int, batch: int, dtype: str = "float32") -> Errors:
         }
 
     with _precision(dtype):
-        (output, loss, gradient), theirs = jax.device_get(in_jax(variables, data)), in_torch(model)
+        (output, loss, gradient), theirs = jax.device_get(in_jax(objective, variables, data)), in_torch(model)
     found = {"output": [output], "loss": [loss], "weight gradient": _as_torch(gradient, model)}
     return _errors(in_torch(copy.deepcopy(model).double()), found, theirs)
 
@@ -176,7 +177,7 @@ CHECKS: dict[str, Callable[[], Errors]] = {
     "resnet18 at 32 px": lambda: network("resnet18", 32, 128),
     "resnet50": lambda: network("resnet50", 64, 16),
     "alexnet": lambda: network("alexnet", 50, 32),
-    "svm": lambda: {"classes": [float(np.mean(ours.svm(3000)() != peers.svm(3000)())), 0.0]},
+    "svm": lambda: {"classes": [float(np.mean(ours.svm(3000)() != host_peers.svm(3000)())), 0.0]},
     "nt-xent, bfloat16": lambda: _nt_xent("bfloat16"),
     "affinity-kl, bfloat16": lambda: _affinity("gaussian", "bfloat16"),
     "resnet18, bfloat16": lambda: network("resnet18", 100, 32, "bfloat16"),

@@ -1,4 +1,4 @@
-"""The peers' side: channels-last, fused optimisers, bfloat16 on a GPU, and the same allocator setting as ours."""
+"""The peers' side: channels-last, fused optimisers, autocast where asked, and the same allocator setting as ours."""
 
 import functools
 from collections.abc import Callable
@@ -23,13 +23,19 @@ from corejax.hardware import keep_freed_memory
 
 Call = Callable[[], Any]
 GPU = DEVICE == "cuda"
-_autocast = functools.partial(torch.autocast, DEVICE, torch.bfloat16, enabled=GPU, cache_enabled=False)
 _wait = torch.cuda.synchronize if GPU else lambda: None
-_uses_graphs = False
+_uses_graphs, _uses_bfloat16 = False, GPU
 
 
-def prepare() -> None:
+def _autocast() -> torch.autocast:
+    """Its cache of converted weights does not go with CUDA graphs."""
+    return torch.autocast(DEVICE, torch.bfloat16, enabled=_uses_bfloat16, cache_enabled=not GPU)
+
+
+def prepare(bfloat16: bool = GPU) -> None:
     """Called before anything is built."""
+    global _uses_bfloat16
+    _uses_bfloat16 = bfloat16
     keep_freed_memory()
     torch.set_flush_denormal(True)  # as XLA does
     torch.backends.cuda.matmul.allow_tf32 = GPU
@@ -127,7 +133,7 @@ def _sgd(model: nn.Module) -> torch.optim.Optimizer:
 
 def matmul(size: int) -> Call:
     """A square product in the networks' precision."""
-    x = torch.tensor(inputs.normal(size, size)).to(DEVICE, torch.bfloat16 if GPU else torch.float32)
+    x = torch.tensor(inputs.normal(size, size)).to(DEVICE, torch.bfloat16 if _uses_bfloat16 else torch.float32)
     return lambda: (x @ x, _wait())
 
 
@@ -245,7 +251,7 @@ def embed(px: int, batch: int, patches: int, compiled: bool) -> Call:
 def dinov2(px: int, batch: int, patches: int, compiled: bool) -> Call:
     """DINOv2's class token."""
     model = _placed(torch_models.dinov2(px)).eval()
-    model = model.bfloat16() if GPU else model
+    model = model.bfloat16() if _uses_bfloat16 else model
     return _over_batches(lambda x: model(x).pooler_output, inputs.images(patches, px), batch, compiled)
 
 
@@ -272,6 +278,24 @@ def petro_predict(photos: int, batch: int, compiled: bool, workers: int) -> Call
     )
     loader = _loader(_Mapped(len(files), lambda index: _crops(files[index])), batch if GPU else 4, workers)
     forward = _compiled(functools.partial(_photo_logits, model), compiled, freezing=True)
+    return lambda: _predicted(forward, loader)
+
+
+def petro_features(photos: int, compiled: bool, workers: int) -> Call:
+    """The mean token of DINOv2's sixth and seventh blocks, from JPEG files."""
+    files, model = inputs.photos(photos), _placed(torch_models.dinov2(rows.WHOLE_FRAME[1], blocks=7)).eval()
+    model = model.bfloat16() if _uses_bfloat16 else model
+
+    def frame(index: int) -> torch.Tensor:
+        image = Image.open(files[index]).convert("RGB").resize(rows.WHOLE_FRAME, Image.Resampling.BILINEAR)
+        return v2.functional.pil_to_tensor(image)
+
+    def features(frames: torch.Tensor) -> torch.Tensor:
+        blocks = model(normalised(frames / 255), output_hidden_states=True).hidden_states
+        return torch.cat([tokens[:, 1:].mean(1) for tokens in blocks[-2:]], 1)
+
+    loader = _loader(_Mapped(len(files), frame), 64 if GPU else 8, workers)
+    forward = _compiled(features, compiled, freezing=True)
     return lambda: _predicted(forward, loader)
 
 
@@ -302,19 +326,3 @@ def petro_train(photos: int, batch: int, compiled: bool, workers: int, resident:
             _predicted(logits, validation)
 
     return call
-
-
-def svm(patches: int) -> Call:
-    """scikit-learn's own prediction."""
-    from sklearn.svm import SVC
-
-    known, classes, unknown = inputs.features(patches)
-    return functools.partial(
-        SVC(C=rows.SVM_C, gamma=rows.SVM_GAMMA).fit(known, classes).predict, unknown.astype(np.float64)
-    )
-
-
-def ingest(suffix: str, px: int) -> Call:
-    """Decoding the files on one core, and nothing else."""
-    files = inputs.scans(suffix)[1]
-    return lambda: [Image.open(file).load() is None for file in files]

@@ -28,16 +28,18 @@ def _rate(row: Row, side: Result) -> str:
 
 def _setting(row: Row, variant: dict[str, Any]) -> str:
     words = [row.peer] + [("eager", "compiled")[variant["compiled"]] for _ in variant.keys() & {"compiled"}]
-    forms = {"workers": "{} workers", "batch": "batch {}", "resident": "crops on the device"}
+    forms = {"bfloat16": "bfloat16", "workers": "{} workers", "batch": "batch {}", "resident": "crops on the device"}
     return ", ".join(words + [form.format(variant[name]) for name, form in forms.items() if name in variant])
 
 
 def _line(row: Row, result: Result, peak: float) -> list[str]:
     sides = [result["ours"], *result["peers"][:1]]
-    cells = [row.name, row.unit, _rate(row, sides[0]), "", "", "", ""]
+    cells = [row.name, row.unit, _rate(row, sides[0]), "", "", "", "", ""]
     if result["peers"]:
         target = "" if row.target is None else f"{row.target:.3g}×{'' if _ratio(result) >= row.target else ', missed'}"
-        cells[3:] = _rate(row, sides[1]), _setting(row, sides[1]["variant"]), f"**{_ratio(result):.2f}×**", target
+        cells[3:7] = _rate(row, sides[1]), _setting(row, sides[1]["variant"]), f"**{_ratio(result):.2f}×**", target
+        plain = next(peer for peer in result["peers"] if peer["variant"] == row.variants[0])
+        cells[7] = "" if row.variants[0].get("compiled") else f"{plain['seconds'][1] / sides[0]['seconds'][1]:.2f}×"
     compiling = (
         [result["ours"]],
         [p for p in result["peers"] if p["variant"].get("compiled") == sides[-1]["variant"].get("compiled")],
@@ -87,7 +89,17 @@ def _heading(run: dict[str, Any], machine: str) -> str:
 def write_report(run: dict[str, Any], rows: dict[str, Row], out: Path) -> str:
     """Write benchmarks.md and benchmarks.png, and return the text."""
     machine = f"{run['device']}, {run['cores']} cores"
-    header = ["Row", "Per second", "corejax", "Peer", "Peer's best setting", "Ratio", "Target", "Peak MiB"]
+    header = [
+        "Row",
+        "Per second",
+        "corejax",
+        "Peer",
+        "Peer's best setting",
+        "Ratio",
+        "Target",
+        "Over its default",
+        "Peak MiB",
+    ]
     header += [] if run["together"] else ["Compile s", "% of peak"]  # sides that compile together slow each other
     timed = [_line(rows[result["row"]], result, run["peak_flops"])[: len(header)] for result in run["results"]]
     parity = [

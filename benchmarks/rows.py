@@ -1,11 +1,11 @@
-"""What is timed. A row names a function that both `ours` and `peers` have, and its arguments."""
+"""What is timed. A row names a function that both `ours` and its peer's module have, and its arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 PIPELINE_STEPS = 200  # in one timed call
 PROJECTION, LATENT, CLASSES = 128, 16, 12
-FRAME, CROP_PX = (646, 484), 224
+FRAME, CROP_PX, WHOLE_FRAME = (646, 484), 224, (336, 252)
 PHOTO_EPOCHS = 2
 INGESTED_M = 6
 SVM_GAMMA, SVM_C = 0.5, 3.0
@@ -26,6 +26,11 @@ class Row:
     peer: str = ""
     variants: tuple[dict[str, Any], ...] = ()  # the peer's settings; it is credited with the fastest
     target: float | None = None  # of our rate over the peer's
+
+    @property
+    def peer_module(self) -> str:
+        """The peers of `host_peers` run on the CPU beside any device."""
+        return "host_peers" if self.function in ("svm", "ingest") else "peers"
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,14 @@ CPU = Sizes(
     repeats=1,
     photos=48,
     photo_batch=8,
-    headlines=("nt-xent-1500", "affinity-kl-1500", "pretrain-32px", "step-resnet18-32px", "embed-32px"),
+    headlines=(
+        "nt-xent-1500",
+        "affinity-kl-1500",
+        "pretrain-batched-32px",
+        "pretrain-32px",
+        "step-resnet18-32px",
+        "embed-32px",
+    ),
 )
 ACCELERATOR = Sizes(
     is_accelerator=True,
@@ -100,7 +112,7 @@ def _loss_rows(sizes: Sizes) -> list[Row]:
 
 def _loaders(sizes: Sizes, cores: int) -> list[dict[str, Any]]:
     """Beside an accelerator, a loader needs every core. On a CPU it competes with the network for them."""
-    eager, compiled = ({cores}, {cores}) if sizes.is_accelerator else ({0, max(cores // 2, 1), cores}, {0, cores})
+    eager, compiled = ({cores}, {cores}) if sizes.is_accelerator else ({0, max(cores // 2, 2), cores}, {0, cores})
     return [_EAGER | {"workers": n} for n in sorted(eager)] + [_COMPILED | {"workers": n} for n in sorted(compiled)]
 
 
@@ -110,7 +122,7 @@ def _network_rows(sizes: Sizes, cores: int, px: int) -> list[Row]:
     def row(
         name: str, function: str, items: int, unit: str, peer: str, variants: list, targets: tuple, **more: Any
     ) -> Row:
-        target = targets[fast] if fast or px < 224 else None
+        target = targets[fast] if fast or px < 224 else 1
         return Row(
             f"{name}-{px}px", function, {"px": px, "batch": batch} | more, items, unit, peer, tuple(variants), target
         )
@@ -127,16 +139,16 @@ def _network_rows(sizes: Sizes, cores: int, px: int) -> list[Row]:
             "views",
             "lightly",
             _loaders(sizes, cores),
-            (2 if px == 32 else 1.3, 4),
+            (2 if px == 32 else 1.5, 4),
             steps=loaded,
         ),
         row("pretrain-batched", "pretrain_batched", batch * steps, "views", "PyTorch", both, (None, 1.3), steps=steps),
-        row("embed", "embed", patches, "patches", "PyTorch", batches, (1.2, 1.5), patches=patches),
+        row("embed", "embed", patches, "patches", "PyTorch", batches, (1.3, 1.5), patches=patches),
     ]
     for arch in ("resnet18", "resnet50", "alexnet"):
         images = batch * sizes.repeats
         rows.append(
-            row(f"step-{arch}", "step", images, "images", "PyTorch", both, (1, 1.2), arch=arch, repeats=sizes.repeats)
+            row(f"step-{arch}", "step", images, "images", "PyTorch", both, (1.2, 1.2), arch=arch, repeats=sizes.repeats)
         )
     if px == 224:
         rows.append(row("dinov2", "dinov2", patches, "images", "transformers", both, (None, None), patches=patches))
@@ -147,7 +159,17 @@ def _photo_rows(sizes: Sizes, cores: int) -> list[Row]:
     loaders = tuple(variant for variant in _loaders(sizes, cores) if variant["workers"] in (0, cores))
     resident = tuple(variant | {"workers": 0, "resident": True} for variant in (_EAGER, _COMPILED))
     arguments, target = {"photos": sizes.photos, "batch": sizes.photo_batch}, 2 if sizes.is_accelerator else 1
-    return [
+    whole = Row(
+        "petro-features",
+        "petro_features",
+        {"photos": sizes.photos},
+        sizes.photos,
+        "photographs",
+        "transformers",
+        loaders,
+        target,
+    )
+    return [whole] + [
         Row(f"petro-{name}", f"petro_{name}", arguments, photos, "photographs", "torchvision", variants, target)
         for name, photos, variants in [
             (
@@ -160,10 +182,16 @@ def _photo_rows(sizes: Sizes, cores: int) -> list[Row]:
     ]
 
 
-def all_rows(sizes: Sizes, cores: int) -> dict[str, Row]:
+def _with_bfloat16(row: Row) -> Row:
+    """The peer's first setting as PyTorch comes, in float32, and then every setting under autocast."""
+    return replace(row, variants=(row.variants[0], *(variant | {"bfloat16": True} for variant in row.variants)))
+
+
+def all_rows(sizes: Sizes, cores: int, cpu_has_bfloat16: bool = False) -> dict[str, Row]:
     """The rows by name, with the sizes and targets for this kind of device."""
     networks = [row for px in sizes.batches for row in _network_rows(sizes, cores, px)]
-    rows = _loss_rows(sizes) + sorted(networks, key=lambda row: row.name.rpartition("-")[0]) + _photo_rows(sizes, cores)
+    networks = sorted(networks, key=lambda row: row.name.rpartition("-")[0]) + _photo_rows(sizes, cores)
+    rows = _loss_rows(sizes) + [_with_bfloat16(row) if cpu_has_bfloat16 and sizes is CPU else row for row in networks]
     patches, target = (200_000, 100) if sizes.is_accelerator else (30_000, 20)
     rows.append(Row("svm", "svm", {"patches": patches}, patches, "patches", "scikit-learn", ({},), target))
     rows.append(Row("pipeline", "pipeline", {"batch": 256}, 256 * PIPELINE_STEPS, "patches"))

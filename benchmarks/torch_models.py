@@ -37,11 +37,11 @@ def resnet(arch: str, px: int, *head: int) -> nn.Module:
     return model
 
 
-def dinov2(px: int) -> nn.Module:
+def dinov2(px: int, blocks: int = 12) -> nn.Module:
     """DINOv2-small as transformers has it, with fused attention, and position embeddings for this size."""
     from transformers import Dinov2Config, Dinov2Model
 
-    return Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=px))
+    return Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6, num_hidden_layers=blocks, image_size=px))
 
 
 class Autoencoder(nn.Module):

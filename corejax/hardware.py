@@ -20,6 +20,9 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 THROUGH_CUBLAS = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
 # No kernel sums in an order that varies, and none is chosen by timing it: both would break exact resume.
 REPEATABLE = THROUGH_CUBLAS | {"xla_gpu_exclude_nondeterministic_ops": True}
+# Options of XLA's CPU compiler. Only oneDNN convolves bfloat16 quickly, but it multiplies float32 more slowly.
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}
+THROUGH_ONEDNN = {"xla_cpu_experimental_onednn_custom_call": True}
 
 
 def keep_freed_memory() -> None:
@@ -53,9 +56,36 @@ def is_accelerated() -> bool:
     return jax.default_backend() != "cpu"
 
 
+def _is_float32_asked() -> bool:
+    return jax.config.values["jax_default_matmul_precision"] in ("float32", "highest")
+
+
 def compute_dtype() -> Any:
-    """float32 on CPU, bfloat16 on GPU and TPU."""
-    return jnp.bfloat16 if is_accelerated() else jnp.float32
+    """The precision that suits any program: bfloat16 on a GPU or TPU, and float32 on a CPU or if JAX is set to it."""
+    return jnp.bfloat16 if is_accelerated() and not _is_float32_asked() else jnp.float32
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """Whether Linux reports instructions that multiply bfloat16, as AMD's Zen 4 and Intel's Sapphire Rapids have."""
+    return (cpu := Path("/proc/cpuinfo")).exists() and "avx512_bf16" in cpu.read_text()
+
+
+@functools.cache
+def _convolves_with_onednn() -> bool:
+    """Whether XLA hands convolutions to oneDNN when it is asked to, as it does from jax 0.11."""
+    x = jax.ShapeDtypeStruct((8, 8, 8, 8), jnp.bfloat16)
+    convolve = jax.jit(lambda x: jax.lax.conv(x, x, (1, 1), "SAME"), compiler_options=THROUGH_ONEDNN)
+    try:
+        return "__onednn$convolution" in (convolve.lower(x).compile().as_text() or "")
+    except jax.errors.JaxRuntimeError:  # the option is experimental, and a later XLA may not know it
+        return False
+
+
+def prefers_bfloat16_on_cpu() -> bool:
+    """Whether the built-in networks should take bfloat16 on this CPU. Several hosts might disagree, so they do not."""
+    is_ruled_out = is_accelerated() or _is_float32_asked() or jax.process_count() > 1
+    return not is_ruled_out and cpu_has_bfloat16() and _convolves_with_onednn()
 
 
 def has_fused_attention() -> bool:

@@ -38,12 +38,13 @@ def test_a_wrong_loss_fails_parity(parity):
 
 @pytest.mark.parametrize("sizes", [CPU, ACCELERATOR, REHEARSAL])
 def test_both_sides_take_every_rows_arguments(parity, sizes):
-    rows = all_rows(sizes, 2)
+    rows = all_rows(sizes, 2, cpu_has_bfloat16=True)
     assert set(sizes.headlines) <= set(rows)
     for row in rows.values():
-        sides = [(parity.ours, {}), *((parity.peers, variant) for variant in row.variants)]
-        for side, variant in sides:
-            assert inspect.signature(getattr(side, row.function)).bind(**row.arguments | variant)
+        for side, variant in [("ours", {}), *((row.peer_module, variant) for variant in row.variants)]:
+            function = getattr(importlib.import_module(f"benchmarks.{side}"), row.function)
+            arguments = {name: value for name, value in (row.arguments | variant).items() if name != "bfloat16"}
+            assert inspect.signature(function).bind(**arguments)
 
 
 @pytest.mark.slow

@@ -8,7 +8,16 @@ import jax.numpy as jnp
 from jax import lax
 
 from corejax import hardware
-from corejax.losses.pairwise import gather, matmul, over_pairs, product_dtype, total, with_gradient
+from corejax.losses.pairwise import (
+    gather,
+    matmul,
+    matmul_both_ways,
+    over_pairs,
+    product_dtype,
+    total,
+    transposed,
+    with_gradient,
+)
 
 _COLDEST_UNSHIFTED = 1 / 60  # below this temperature, exp(similarity / t) comes near the limits of float32
 _MOST_VIEWS_AT_ONCE = 16_384  # their bfloat16 matrix takes 512 MiB
@@ -56,10 +65,8 @@ def _negatives(
 
     def exponentials(rows: _Views, columns: _Views, counts: jax.Array) -> list[jax.Array]:
         """As each row sees them, and as each column does: one matrix, unless each must subtract its own peak."""
-        logits, shifts = (
-            matmul(rows.values, columns.values.T),
-            (rows.shifts[:, None], columns.shifts) if cold else (0, 0),
-        )
+        logits = matmul(rows.values, transposed(columns.values))
+        shifts = (rows.shifts[:, None], columns.shifts) if cold else (0, 0)
         return [jnp.where(counts, jnp.exp(logits - shift), 0) for shift in shifts]
 
     def sums(rows: _Views, columns: _Views, counts: jax.Array) -> Any:
@@ -69,9 +76,9 @@ def _negatives(
     def pulls(rows: _Views, columns: _Views, counts: jax.Array) -> Any:
         across, down = exponentials(rows, columns, counts)
         weights = across * rows.scales[:, None] + down * columns.scales
-        return matmul(weights, columns.values), matmul(weights.T, rows.values)
+        return matmul_both_ways(weights, rows.values, columns.values)
 
-    over_negatives = functools.partial(over_pairs, axis_name=axis_name, group=2)
+    over_negatives = functools.partial(over_pairs, axis_name=axis_name, group=2, cached_rows=1024)
     factors = views.astype(dtype)
     shifts = over_negatives(peaks, lax.stop_gradient(factors), maximum=True) if cold else 0 * positives
     partitions = over_negatives(sums, _Views(factors, shifts))

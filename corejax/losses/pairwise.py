@@ -11,7 +11,6 @@ from jax import lax
 
 from corejax import hardware
 
-_CPU_TILE_ROWS = 768  # what stays in cache
 _ACCELERATOR_TILE_ROWS = 4096
 
 Visit = Callable[[Any, Any, jax.Array], tuple[Any, Any]]
@@ -38,25 +37,42 @@ def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a.astype(b.dtype), b, precision=precision, preferred_element_type=jnp.float32)
 
 
+def transposed(x: jax.Array) -> jax.Array:
+    """x.T. On a CPU it is written out, since XLA multiplies a transposed bfloat16 matrix in float32."""
+    if x.dtype != jnp.bfloat16 or hardware.is_accelerated():
+        return x.T
+    return lax.optimization_barrier(x.T.ravel()).reshape(x.shape[::-1])
+
+
+def matmul_both_ways(weights: jax.Array, rows: jax.Array, columns: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """`weights @ columns` and `weights.T @ rows`, on a CPU without transposing the large matrix."""
+    weights = weights.astype(rows.dtype)
+    if hardware.is_accelerated():
+        return matmul(weights, columns), matmul(weights.T, rows)
+    return matmul(weights, columns), lax.optimization_barrier(matmul(transposed(rows), weights)).T
+
+
 def squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
     """[R, D] and [C, D] -> float32 [R, C], by a matrix product. Centre both first."""
     across, down = ((x.astype(jnp.float32) ** 2).sum(1) for x in (rows, columns))
-    return jnp.maximum(across[:, None] + down - 2 * matmul(rows, columns.T), 0)
+    return jnp.maximum(across[:, None] + down - 2 * matmul(rows, transposed(columns)), 0)
 
 
-def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False, group: int = 1) -> Any:
+def over_pairs(
+    visit: Visit, points: Any, axis_name: str | None, *, maximum: bool = False, group: int = 1, cached_rows: int = 768
+) -> Any:
     """For each of this device's points, the sum (or the maximum) of what all the other points give it.
 
     `visit(rows, columns, counts)` sees two tiles of points, and a mask [rows, columns] of the pairs that count. It
     returns what these give to each row and to each column, so only half of the matrix is ever computed. A
     scalar stands for the tile as a whole, and comes back as one value for the whole batch. Points come in runs of
-    `group`, and the pairs within a run do not count.
+    `group`, and the pairs within a run do not count. On a CPU a tile has up to `cached_rows`.
     """
     own = len(jax.tree.leaves(points)[0])
     points = jax.tree.map(lambda x: gather(x, axis_name), points)
     count = len(jax.tree.leaves(points)[0])
     devices, device = count // own, 0 if axis_name is None else lax.axis_index(axis_name)
-    tiles = -(-count // (_ACCELERATOR_TILE_ROWS if hardware.is_accelerated() else _CPU_TILE_ROWS))
+    tiles = -(-count // (_ACCELERATOR_TILE_ROWS if hardware.is_accelerated() else cached_rows))
     size = count if tiles == 1 else -(-count // (16 * tiles)) * 16
 
     def tiled(x: jax.Array) -> jax.Array:
@@ -65,7 +81,10 @@ def over_pairs(visit: Visit, points: Any, axis_name: str | None, *, maximum: boo
     points = jax.tree.map(tiled, (jnp.arange(count) // group + 1, points))
 
     def tile(i: Any, j: Any) -> tuple[Any, Any]:
-        (row, rows), (column, columns) = (jax.tree.map(itemgetter(k), points) for k in (i, j))
+        taken = [jax.tree.map(itemgetter(k), points) for k in (i, j)]
+        if tiles > 1:  # or XLA slices them anew for every pair, in a loop that it does not vectorise
+            taken = lax.optimization_barrier(taken)
+        (row, rows), (column, columns) = taken
         return visit(rows, columns, (row[:, None] != column) & (row[:, None] > 0) & (column > 0))
 
     def collect(results: Any, pair: jax.Array) -> tuple[Any, None]:

@@ -24,6 +24,7 @@ class Architecture:
     published: tuple[str, str] | None = None  # its weights' repository on Hugging Face, and their revision
     torch_renames: tuple[tuple[str, str], ...] = ()  # regular expressions from our variables' names to PyTorch's
     is_torchvision: bool = False  # whether torchvision has this model, so that it can be exported and fine-tuned
+    is_convolutional: bool = True
     has_decoder: bool = False
     first_layer: str = "conv1"
     input_step_px: int = 16  # by default, the input's side is a multiple of this
@@ -58,6 +59,7 @@ ARCHITECTURES = {
         photo_stages=(5, 6),  # the middle blocks describe texture best
         published=("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
         torch_renames=TORCH_RENAMES,
+        is_convolutional=False,
         first_layer="projection",
         input_step_px=TOKEN_PX,
         least_input_px=4 * TOKEN_PX,

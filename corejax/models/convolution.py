@@ -5,7 +5,7 @@ import functools
 import jax
 from jax import lax
 
-from corejax.models.cpu import is_rewritten
+from corejax import hardware
 from corejax.models.cpu.convolution import conv_by_products
 from corejax.models.maps import FEWEST_CHANNELS, pad_axis
 
@@ -38,7 +38,7 @@ def _space_to_depth_conv(x: jax.Array, kernel: jax.Array, stride: int, padding: 
 @functools.partial(jax.jit, static_argnums=(2, 3))  # layers of one shape are traced once
 def conv(x: jax.Array, kernel: jax.Array, stride: int, padding: int) -> jax.Array:
     """[H, W, N, C] with a [k, k, C, O] kernel -> [H', W', N, O]."""
-    if is_rewritten(x):
+    if not hardware.is_accelerated():
         return conv_by_products(x, kernel, stride, padding)
     if len(kernel) == 1:  # subsample first, so that the gradient is no larger than the output
         return plain_conv(lax.slice(x, (0,) * 4, x.shape, (stride, stride, 1, 1)), kernel, 1, 0)

@@ -31,7 +31,10 @@ def attend(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
 
 def _gelu(x: jax.Array) -> jax.Array:
     """The tanh form is off by less than bfloat16's rounding, and cuBLAS applies it as it writes a product."""
-    return nn.gelu(x, approximate=True) if x.dtype == jnp.bfloat16 else x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2
+    if x.dtype == jnp.bfloat16 and hardware.is_accelerated():
+        return nn.gelu(x, approximate=True)
+    wide = x.astype(jnp.float32)
+    return (wide * (1 + jax.lax.erf(wide * 0.5**0.5)) / 2).astype(x.dtype)
 
 
 class Dense(nn.Module):

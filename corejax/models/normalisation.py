@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from corejax.models.cpu import is_rewritten
+from corejax import hardware
 from corejax.models.cpu.broadcasting import widened
 from corejax.models.pooling import max_pool
 
@@ -15,13 +15,18 @@ Moments = tuple[jax.Array, jax.Array]  # each channel's mean and variance
 _EPSILON = 1e-5
 
 
-def _channel_sum(x: jax.Array) -> jax.Array:
-    return x.sum(tuple(range(x.ndim - 1)))  # not by a reshape, which would lose the batch's sharding
+def _channel_sum(x: jax.Array, factor: jax.Array | None = None) -> jax.Array:
+    """Of x, or of its product with `factor`, in float32. A reshape here would lose the batch's sharding."""
+    is_square = factor is x
+    if x.dtype == jnp.bfloat16 and not hardware.is_accelerated():
+        x, factor = lax.optimization_barrier((x, factor))  # sums that shared a conversion would have it written out
+    x = x.astype(jnp.float32)
+    return (x if factor is None else x * (x if is_square else factor)).sum(tuple(range(x.ndim - 1)))
 
 
 def _moments(x: jax.Array) -> Moments:
-    x, count = x.astype(jnp.float32), x.size // x.shape[-1]
-    mean, square = _channel_sum(x) / count, _channel_sum(x**2) / count
+    count = x.size // x.shape[-1]
+    mean, square = _channel_sum(x) / count, _channel_sum(x, x) / count
     return mean, jnp.maximum(square - mean * mean, 0)
 
 
@@ -54,10 +59,10 @@ def _gradients(saved: Any, kept: jax.Array, grad: jax.Array, unpooled_grad: jax.
     `kept` holds the values of x that reach the output: all of them, or those that win a pool. `grad` is the output's
     gradient, and `unpooled_grad` is the same, put back in the places of x.
     """
-    (x, scale, mean, var), grad = saved, grad.astype(jnp.float32)
+    x, scale, mean, var = saved
     inverse, count = lax.rsqrt(var + _EPSILON), x.size // len(scale)
     bias_grad = _channel_sum(grad)
-    scale_grad = (_channel_sum(grad * kept) - bias_grad * mean) * inverse
+    scale_grad = (_channel_sum(grad, kept) - bias_grad * mean) * inverse
     slope = scale * scale_grad * inverse**2 / count
     gain, slope, offset = widened(x, scale * inverse, slope, slope * mean - scale * inverse * bias_grad / count)
     return (unpooled_grad * gain - x * slope + offset).astype(x.dtype), scale_grad, bias_grad
@@ -80,13 +85,6 @@ def _pool_first_backward(residuals: Any, grads: Any) -> tuple[jax.Array, ...]:
     return _gradients(saved, pooled, grads[0], *unpool(grads[0]))
 
 
-_pool_first = jax.custom_vjp(lambda *inputs: _pool_first_forward(*inputs)[0])
-_pool_first.defvjp(_pool_first_forward, _pool_first_backward)
-
-
-def pooled_batch_norm(x: jax.Array, scale: jax.Array, bias: jax.Array) -> tuple[jax.Array, Moments]:
-    """`batch_norm` and then `max_pool`. An accelerator normalises, and sums gradients, on only the pooled map."""
-    if not is_rewritten(x):
-        return _pool_first(x, scale, bias)
-    x, moments = batch_norm(x, scale, bias)
-    return max_pool(x), moments
+# `batch_norm` and then `max_pool`. It normalises, and sums gradients, on only the pooled map.
+pooled_batch_norm = jax.custom_vjp(lambda *inputs: _pool_first_forward(*inputs)[0])
+pooled_batch_norm.defvjp(_pool_first_forward, _pool_first_backward)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from corejax.models.cpu import is_rewritten
+from corejax import hardware
 from corejax.models.cpu.pooling import max_pool_by_axis, mean_by_product
 from corejax.models.maps import pad_axis, shifts
 
@@ -57,9 +57,13 @@ _pool_at_once.defvjp(_pool_at_once_forward, _pool_at_once_backward)
 
 def max_pool(x: jax.Array) -> jax.Array:
     """The maximum of 3 x 3 windows, with stride 2 and padding 1."""
-    return max_pool_by_axis(x) if is_rewritten(x) else _pool_at_once(x, x.shape[:2])
+    return _pool_at_once(x, x.shape[:2]) if hardware.is_accelerated() else max_pool_by_axis(x)
 
 
 def mean_pool(x: jax.Array) -> jax.Array:
     """[H, W, N, C] -> the mean over space, float32 [N, C]."""
-    return mean_by_product(x) if is_rewritten(x) else x.mean((0, 1), dtype=jnp.float32)
+    return (
+        mean_by_product(x)
+        if x.dtype == jnp.float32 and not hardware.is_accelerated()
+        else x.mean((0, 1), dtype=jnp.float32)
+    )

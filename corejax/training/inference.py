@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import functools
-import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from corejax.data.pipelines import prefetched
 from corejax.models.cpu.cache import cached_images
 from corejax.models.network import Network, Variables
 from corejax.progress import progress
+from corejax.training.programs import Program
 
 _MOST_ON_CPU = 512
 _ACCELERATOR_PIXELS_PER_BATCH = 1024 * 96 * 96
@@ -26,7 +26,7 @@ _BATCHES_AHEAD = 2  # that the devices are given before a result is awaited
 _BATCHES_PER_WRITE = 32
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), compiler_options=hardware.THROUGH_CUBLAS)
+@functools.partial(Program, options=hardware.THROUGH_CUBLAS, static_argnums=(0, 1))
 def forward(network: Network, output: str, variables: Variables, images: jax.Array) -> jax.Array:
     """One of the network's outputs for a batch of uint8 images, whole on every device."""
     outputs = network.apply(variables, resize(images, network.input_px, network.compute_dtype))
@@ -72,7 +72,7 @@ def _batches(
     program: Callable[..., jax.Array] = functools.partial(forward, network, output)
     if not isinstance(network.arch, str):  # a module of one's own may not be hashable, and may have been edited
         program = jax.jit(
-            functools.partial(inspect.unwrap(forward), network, output), compiler_options=hardware.THROUGH_CUBLAS
+            functools.partial(forward.function, network, output), compiler_options=hardware.THROUGH_CUBLAS
         )
 
     def fetched(count: int, result: jax.Array) -> np.ndarray:

@@ -33,6 +33,10 @@ class EarlyStopping:
     every: int
     patience: float
 
+    def earliest_stop(self, log: TrainingLog) -> float:
+        """The step at which training ends if no further validation is better. The first one always is."""
+        return (max(len(log.history) - log.validations_since_best(), 1) + self.patience) * self.every
+
 
 class _Dispatch(NamedTuple):
     """Steps that the devices have been given, and may not have finished."""
@@ -96,7 +100,9 @@ def train(
         nonlocal best
         step = dispatch.steps.stop
         log.add_steps({name: x[: len(dispatch.steps)] for name, x in jax.device_get(dispatch.figures).items()})
-        advance(len(dispatch.steps), f"(loss {log.history[-1]['loss']:.3f})" if log.history else "")
+        stop = min(early_stopping.earliest_stop(log), end) if early_stopping else end
+        loss = f"(loss {log.history[-1]['loss']:.3f})" if log.history else ""
+        advance(len(dispatch.steps), "unless it improves " * (stop < end) + loss, stop)
         if not dispatch.ends_row:
             return
         figures = log.end_row(step, early_stopping.validate(state.variables) if early_stopping else {})

@@ -14,6 +14,7 @@ from corejax.models.network import Variables
 from corejax.training.feeding import with_images
 from corejax.training.objectives import Objective, Result
 from corejax.training.optimisers import AnyOptimiser
+from corejax.training.programs import Program
 
 Figures = dict[str, Any]
 
@@ -47,7 +48,7 @@ def train_step(
     return State(state.step + 1, variables, optimiser_state), {"loss": result.loss, **result.figures}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1), donate_argnums=2, compiler_options=hardware.REPEATABLE)
+@functools.partial(Program, options=hardware.REPEATABLE, static_argnums=(0, 1), donate_argnums=2)
 def train_steps(
     objective: Objective, optimiser: AnyOptimiser, state: State, batches: Any, store: Any, seed: Any, end: Any
 ) -> tuple[State, Figures]:

@@ -7,6 +7,7 @@ from safetensors.numpy import load_file, save_file
 from corejax import CorejaxError, hardware
 from corejax.models import convolution, normalisation, pooling, torch_weights, weights
 from corejax.models.cpu.cache import cached_images
+from corejax.models.cpu.convolution import _onednn_conv
 from corejax.models.network import Network
 from tests.samples import noise, smooth
 
@@ -46,10 +47,12 @@ def assert_same_with_gradients(fast, plain, *inputs, tolerance=3e-5):
         (19, 19, 3, 11, 4),
     ],
 )
-@pytest.mark.parametrize("batch", [3, 70])  # a larger batch gets larger tiles
-def test_conv_equals_its_plain_form(height, width, channels, kernel_size, stride, batch):
+@pytest.mark.parametrize(  # a larger batch gets larger tiles
+    ("conv", "batch"), [(convolution.conv, 3), (convolution.conv, 70), (_onednn_conv, 3)]
+)
+def test_conv_equals_its_plain_form(height, width, channels, kernel_size, stride, batch, conv):
     assert_same_with_gradients(
-        lambda x, w: convolution.conv(x, w, stride, kernel_size // 2),
+        lambda x, w: conv(x, w, stride, kernel_size // 2),
         lambda x, w: convolution.plain_conv(x, w, stride, kernel_size // 2),
         normal(height, width, batch, channels),
         normal(kernel_size, kernel_size, channels, 5),

@@ -152,7 +152,7 @@ def test_a_network_trains_in_bfloat16():
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 def test_the_step_lowers_as_one_bfloat16_program_without_a_scatter(platform):
-    traced = train_steps.trace(*step_inputs(jnp.bfloat16), None, 0, 1)
+    traced = jax.jit(train_steps.function, static_argnums=(0, 1)).trace(*step_inputs(jnp.bfloat16), None, 0, 1)
     text = traced.lower(lowering_platforms=(platform,)).as_text()
     convolutions = [line for line in text.splitlines() if "stablehlo.convolution" in line]
     assert len(convolutions) > 20 and all(line.endswith("xbf16>") for line in convolutions)

@@ -13,6 +13,7 @@ from corejax.data.store import Store
 from corejax.io.headers import METRES_PER
 from corejax.plots import figures, pictures
 from corejax.plots.colours import class_colours
+from corejax.progress import progress
 
 _DOUBTFUL_LISTED = 12
 
@@ -26,6 +27,11 @@ def _core_parts(
     thickest = doubtful.iloc[
         np.argsort((doubtful.top_m - doubtful.bottom_m).round(3).to_numpy(), kind="stable")[:_DOUBTFUL_LISTED]
     ]
+    tracks = []
+    with progress("report", len(profiles), "holes") as advance:
+        for profile in profiles:
+            tracks.append((profile.hole, figures.log_tracks(profile, colours, doubtful[doubtful.hole == profile.hole])))
+            advance(1)
     return {
         "doubtful": list(thickest.sort_values(["hole", "top_m"]).itertuples()),
         "doubtful_m": float((doubtful.bottom_m - doubtful.top_m).sum()),
@@ -36,10 +42,7 @@ def _core_parts(
             (f"{len(patches):,}", f"patches of {layout.patch_mm:g} mm"),
         ],
         "strips": pictures.core_strips(layout, patches, predictions.class_ids, colours),
-        "logs": [
-            (profile.hole, figures.log_tracks(profile, colours, doubtful[doubtful.hole == profile.hole]))
-            for profile in profiles
-        ],
+        "logs": tracks,
         "group_logs": [(hole.ours.hole, figures.group_tracks(hole.ours, hole.curves())) for hole in group_logs],
     }
 

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from corejax.models.cpu import is_rewritten
+from corejax import hardware
 
 _CACHED_PIXELS = 200_000
 
@@ -19,9 +19,9 @@ def cached_images(px: int) -> int:
 
 
 def in_cached_chunks(layers: Callable[[Any, jax.Array], Any], module: nn.Module, images: jax.Array) -> Any:
-    """`layers(module, images)` for inference, a few images at a time. Each result's first axis is the batch."""
+    """`layers(module, images)` for inference; in float32, a few images at a time. Results have the batch first."""
     chunk = cached_images(images.shape[1])
-    if not is_rewritten(images) or len(images) <= chunk or len(images) % chunk:
+    if hardware.is_accelerated() or images.dtype != np.float32 or len(images) <= chunk or len(images) % chunk:
         return layers(module, images)
     in_turn = nn.scan(lambda scanned, _, part: (None, layers(scanned, part)), variable_broadcast=True)
     results = in_turn(module, None, images.reshape(-1, chunk, *images.shape[1:]))[1]

@@ -96,11 +96,11 @@ def step(arch: str, px: int, batch: int, repeats: int) -> Call:
 
 
 def pretrain(px: int, batch: int, steps: int) -> Call:
-    """GeoCLR with SimCLR's augmentation, from the store: neighbour search, pipeline and loop."""
+    """GeoCLR of every layer with SimCLR's augmentation, from the store: neighbour search, pipeline and loop."""
     from corejax.training.pretraining import network_for, pretrain_encoder
 
     store = inputs.store(px)
-    settings = PretrainSettings(augmentation="simclr", input_px=px, batch_size=batch // 2, steps=steps)
+    settings = PretrainSettings(augmentation="simclr", frozen_stages=0, input_px=px, batch_size=batch // 2, steps=steps)
     network = network_for(settings, px)
     variables = random_variables(network, 0)
     return lambda: pretrain_encoder(store.patches, store.layout, settings, variables=variables)

@@ -1,4 +1,4 @@
-"""What each part of the default adds, what was tried and left out, and what each costs.
+"""What each part of the default adds, and what was tried and left out.
 
     python -m experiments.ablation [--sections S --labels L] [--rows PATTERN ...]
 
@@ -10,7 +10,6 @@ import argparse
 import dataclasses
 import fnmatch
 import functools
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -43,7 +42,7 @@ DEPTH_ALONE = "No images: the nearest label"
 ROWS = {
     "Default": Row(),
     DEPTH_ALONE: Row(),
-    "The paper's recipe, at equal compute": Row(
+    "The paper's recipe, for as many steps": Row(
         {"recipe": "paper", "input_px": 32, "batch_size": 128, "epochs": None}, classify={"recipe": "paper"}
     ),
     "Classifier: without depth": Row(depth=False),
@@ -58,33 +57,22 @@ ROWS = {
     "Features: centred in each section": Row(embed=functools.partial(variants.centred, by="section")),
     "Frozen: ImageNet ResNet-18": Row({"steps": 0}),
     "Frozen: DINOv2-small": Row({"arch": "dinov2"}),
-    "Pretraining: 2 epochs": Row({"epochs": 2}),
+    "Pretraining: in float32": Row(embed=variants.in_float32),
+    "Pretraining: 1 epoch": Row({"epochs": 1}),
+    "Pretraining: 10 epochs": Row({"epochs": 10}),
+    "Pretraining: every layer, for 10 epochs": Row({"frozen_stages": 0}),
     "Pretraining: SimCLR's augmentation": Row({"augmentation": "simclr"}),
-    "Pretraining: temperature 0.5": Row({"temperature": 0.5}),
+    "Pretraining: temperature 0.1": Row({"temperature": 0.1}),
     "Pretraining: radius 3": Row({"radius": 3}),
-    "Pretraining: three positives an anchor": Row(embed=variants.several_positives),
+    "Pretraining: every layer, with three positives an anchor": Row(
+        {"frozen_stages": 0}, embed=variants.several_positives
+    ),
 }
 
 
-def _features(study: Study, row: Row) -> tuple[PatchFeatures, float]:
-    """The features, and the seconds that training and embedding took when they were first done."""
-    options, timed = dict(row.pretrain), []
-    if options.get("recipe") == "paper":
-        options["steps"] = variants.default_steps(study)
-    for embed in dict.fromkeys(
-        [row.embed] if row.embed is variants.several_positives else [variants.embeddings, row.embed]
-    ):
-        started = time.perf_counter()
-        embeddings = embed(study, options)
-        seconds = time.perf_counter() - started
-        timed.append(
-            remembered(
-                study.out,
-                [study.key, "seconds", options, getattr(embed, "__name__", "centred")],
-                lambda _, s=seconds: s,
-            )
-        )
-    return study.features_of(embeddings), sum(timed)
+def _features(study: Study, row: Row) -> PatchFeatures:
+    steps = {"steps": variants.default_steps(study)} if row.pretrain.get("recipe") == "paper" else {}
+    return study.features_of(row.embed(study, row.pretrain | steps))
 
 
 def _predict(study: Study, row: Row, features: PatchFeatures, known: Labels, clear: np.ndarray) -> np.ndarray:
@@ -97,23 +85,18 @@ def _predict(study: Study, row: Row, features: PatchFeatures, known: Labels, cle
 
 def _results(study: Study, name: str, _: Path) -> list[dict[str, Any]]:
     args, block_coordinates_m, results = study.args, study.store.layout.block_coordinates_m, []
-    features, seconds = (None, 0.0) if name == DEPTH_ALONE else _features(study, ROWS[name])
+    features = None if name == DEPTH_ALONE else _features(study, ROWS[name])
     for draw in range(args.first_draw, args.first_draw + args.draws):
         clear, scored = study.split(draw)
         for per_class, bunched in [*((count, False) for count in args.per_class), (max(args.per_class), True)]:
-            known, started = study.some_labels(clear, per_class, draw, bunched), time.perf_counter()
+            known = study.some_labels(clear, per_class, draw, bunched)
             if features:
                 predicted = _predict(study, ROWS[name], features, known, clear)[scored.patch_ids]
             else:
                 predicted = known.class_ids[
                     KDTree(block_coordinates_m[known.patch_ids]).query(block_coordinates_m[scored.patch_ids])[1]
                 ]
-            result = {
-                "row": name,
-                "draw": draw,
-                "labels": f"{per_class} {'bunched' if bunched else 'a class'}",
-                "seconds": seconds + time.perf_counter() - started,
-            }
+            result = {"row": name, "draw": draw, "labels": f"{per_class} {'bunched' if bunched else 'a class'}"}
             metrics = score(scored.class_ids, predicted, study.blocks.ids[scored.patch_ids], scored.classes)
             if study.generated:
                 linear = np.isin(scored.classes, LINEAR)
@@ -140,7 +123,6 @@ def experiment(study: Study) -> None:
             most.linear.agg(mean_and_sd),
             most.excess.agg(mean_and_sd),
         )
-    table["Seconds"] = most.seconds.mean().round().astype(int)
     write_markdown(
         study.out / "ablation.md",
         {f"**Mean ± SD over {args.draws} draws of blocks and labels.**": table.loc[names].rename_axis(None)},

@@ -8,6 +8,7 @@ cache, and is timed from its patches to a class for every patch. Labels and scor
 """
 
 import argparse
+import functools
 import multiprocessing
 import tempfile
 import time
@@ -33,10 +34,10 @@ from experiments.results import write_markdown
 _LABELS_PER_CLASS = 30
 
 
-def _with_corejax(folder: Path, epochs: int) -> tuple[np.ndarray, float]:
+def _with_corejax(folder: Path, epochs: int, frozen_stages: int | None = None) -> tuple[np.ndarray, float]:
     """The embeddings, and the seconds that they took."""
     store, started = corejax.load_store(folder), time.perf_counter()
-    settings = PretrainSettings(epochs=epochs) if epochs else PretrainSettings(steps=0)
+    settings = PretrainSettings(epochs=epochs, frozen_stages=frozen_stages) if epochs else PretrainSettings(steps=0)
     with tempfile.TemporaryDirectory() as cache:
         jax.config.update("jax_compilation_cache_dir", cache)
         embeddings = pretrain_encoder(store.patches, store.layout, settings).embed(store.patches)
@@ -75,6 +76,7 @@ def experiment(study: Study) -> None:
     """Write time_to_f1.md."""
     pipelines = {
         _with_corejax: {"corejax": _our_classes},
+        functools.partial(_with_corejax, frozen_stages=0): {"corejax, training every layer": _our_classes},
         _with_lightly: {"lightly and scikit-learn": _svm_classes, "lightly and our classifier": _our_classes},
     }
     cells: dict[str, dict[str, str]] = {}

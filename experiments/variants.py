@@ -20,6 +20,7 @@ from corejax.training import (
     initial_variables,
     network_for,
     optimiser_for,
+    pretrain_encoder,
     train,
 )
 from experiments.core_study import Study
@@ -36,6 +37,13 @@ def embeddings(study: Study, options: dict[str, Any]) -> np.ndarray:
     """What `corejax pretrain` gives."""
     corejax.pretrain(study.folder, forget=["all"], **options)
     return corejax.embeddings(study.folder)
+
+
+def in_float32(study: Study, options: dict[str, Any]) -> np.ndarray:
+    """The same, where the device's own precision is bfloat16."""
+    with jax.default_matmul_precision("float32"):
+        patches = study.store.patches
+        return pretrain_encoder(patches, study.store.layout, PretrainSettings(**options)).embed(patches)
 
 
 def _encoder(study: Study, options: dict[str, Any]) -> Trained:

@@ -81,3 +81,12 @@ def test_the_typed_keywords_are_the_settings(stage):
 def test_settings_come_back_from_their_values_and_know_their_options(kind, options):
     settings = kind(**options)
     assert kind(**dataclasses.asdict(settings)) == settings and settings.as_options() == options
+
+
+def test_stages_are_frozen_only_from_imagenet_and_saved_settings_come_back():
+    default, whole = PretrainSettings(), PretrainSettings(frozen_stages=0)
+    assert (default.frozen_stages, default.total_steps(1280, 128, 1000), default.temperature) == (2, 30, 0.3)
+    assert (whole.total_steps(1280, 128, 1000), whole.learning_rate, whole.temperature) == (100, 0.01, 0.1)
+    others = [{"init": "random"}, {"recipe": "paper", "init": "imagenet"}, {"method": "ae"}, {"arch": "dinov2"}]
+    assert not any(PretrainSettings(**options).frozen_stages for options in others)
+    assert all(PretrainSettings.from_saved(settings.saved_values()) == settings for settings in (default, whole))

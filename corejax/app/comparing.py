@@ -39,7 +39,7 @@ def _options(settings: dict[str, Any]) -> str:
     """The command-line options that train an encoder with these settings."""
     own = {name: value for name, value in settings.items() if is_described_part(value)}
     stand_ins: dict[str, Any] = dict.fromkeys(own, object)  # any callable counts as a part of one's own
-    return as_command_line(without_folders(PretrainSettings(**settings | stand_ins).as_options() | own))
+    return as_command_line(without_folders(PretrainSettings.from_saved(settings | stand_ins).as_options() | own))
 
 
 def _row(run: Run, encoder: Path, notes: dict[str, Any], labels: Labels | None) -> dict[str, Any]:

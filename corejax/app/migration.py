@@ -54,7 +54,7 @@ def upgraded_manifest(path: Path, manifest: dict[str, Any]) -> dict[str, Any]:
     stages, remembered = manifest["stages"], manifest.get("remembered", {})
     settings = {name: record["settings"] for name, record in stages.items() if name in _SETTINGS}
     settings |= {"pretrain": remembered.pop("pretrain")} if "pretrain" in remembered else {}
-    options = {name: _SETTINGS[name](**values).as_options() for name, values in settings.items()}
+    options = {name: _SETTINGS[name].from_saved(values).as_options() for name, values in settings.items()}
     if "log" in stages:
         options["log"] |= _log_options(path, stages["log"])
     if remembered.get("predicts"):  # its log's options came from the run that it was predicted with

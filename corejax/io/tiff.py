@@ -42,7 +42,7 @@ class TiffPicture:
         series = self._file.series[areas.index(max(areas))]
         self._first: Any = series.keyframe
         self._pages: Any = series.pages
-        self._channels = series.sizes.get("channel", 1)
+        self._channels = dict(zip(series.axes, series.shape, strict=True)).get("C", 1)
         count = areas.count(max(areas)) * series.size // (self._first.size * self._channels)
         if count > 1:
             raise Unreadable(f"a stack of {count} images")

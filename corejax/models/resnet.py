@@ -10,6 +10,11 @@ from corejax.models.pooling import mean_pool
 _LARGE_STAGES = 2  # the first stages, whose maps take more memory than their kernels
 
 
+def first_layers(stages: int) -> tuple[str, ...]:
+    """How the names start of the stem's layers, and of the blocks of this many stages."""
+    return "conv1", "bn1", *(f"layer{stage + 1}_" for stage in range(stages))
+
+
 class Block(nn.Module):
     """A residual block: two 3 x 3 convolutions, or a bottleneck of three."""
 

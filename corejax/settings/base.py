@@ -8,7 +8,7 @@ import os
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from corejax.errors import CorejaxError
 
@@ -97,6 +97,11 @@ class Settings:
     def values(self) -> dict[str, Any]:
         """Every setting by name."""
         return {name: getattr(self, name) for name in self.names()}
+
+    @classmethod
+    def from_saved(cls, values: dict[str, Any]) -> Self:
+        """From the values in a run folder."""
+        return cls(**values)
 
     def as_options(self) -> dict[str, Any]:
         """The fewest options that give these settings."""

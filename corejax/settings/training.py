@@ -3,7 +3,7 @@
 import math
 import os
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Union, Unpack
 
 from corejax.errors import CorejaxError
 from corejax.settings.base import OPTIMISERS, RESNETS, Settings, is_own_part, option, recipe_option, seed_option
@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from corejax.training.methods import Method
 
 DEFAULT_EPOCHS, DEFAULT_BATCH_SIZE = 10, 128
+_EPOCHS_WITH_FROZEN_STAGES = 3
 MOST_STEPS_ON_CPU, MOST_STEPS_ON_ACCELERATOR = 1000, 20_000  # of a training of the default length
-_AUTOENCODERS = ("ae", "lga")
+_AUTOENCODERS, _CONTRASTIVE = ("ae", "lga"), ("geoclr", "simclr")
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -37,8 +38,8 @@ class TrainingSettings(Settings):
     recipe: str = recipe_option()
     epochs: int | None = option(
         None,
-        f"passes over the patches (default: {DEFAULT_EPOCHS}, but at most {MOST_STEPS_ON_CPU:,} steps on a CPU"
-        f" and {MOST_STEPS_ON_ACCELERATOR:,} on a GPU or TPU)",
+        f"passes over the patches (default: {DEFAULT_EPOCHS}, or {_EPOCHS_WITH_FROZEN_STAGES} with frozen stages;"
+        f" but at most {MOST_STEPS_ON_CPU:,} steps on a CPU and {MOST_STEPS_ON_ACCELERATOR:,} on a GPU or TPU)",
     )
     steps: int | None = option(None, "training steps, in place of `epochs`", 0)
     batch_size: int = option(
@@ -50,13 +51,18 @@ class TrainingSettings(Settings):
     input_px: int | None = option(None, "side of the network's input (default: the patch's own, at least 32)", 16, 512)
     seed: int = seed_option()
 
+    @property
+    def default_epochs(self) -> int:
+        """How long to train if neither `epochs` nor `steps` says."""
+        return DEFAULT_EPOCHS
+
     def total_steps(self, patches: int, batch_size: int, most: int) -> int:
         """How long to train on this many patches. `most` limits only the default length."""
         if self.steps is not None:
             return self.steps
         if self.epochs is not None:
             return math.ceil(self.epochs * patches / batch_size)
-        return min(math.ceil(DEFAULT_EPOCHS * patches / batch_size), most)
+        return min(math.ceil(self.default_epochs * patches / batch_size), most)
 
 
 class PretrainOptions(TrainingOptions, total=False):
@@ -65,6 +71,7 @@ class PretrainOptions(TrainingOptions, total=False):
     method: Union[str, "Method", None]
     arch: Union[str, "Module", None]
     init: str | os.PathLike[str] | None
+    frozen_stages: int | None
     optimiser: str | None
     learning_rate: float | None
     weight_decay: float | None
@@ -89,12 +96,15 @@ class PretrainSettings(TrainingSettings):
         "resnet18", "the encoder; dinov2 stays frozen; ae and lga use alexnet", choices=(*RESNETS, "dinov2", "alexnet")
     )
     init: str = option("imagenet", "starting weights: imagenet, random, a .safetensors file or a run folder")
+    frozen_stages: int = option(
+        0, "geoclr and simclr: a ResNet's first stages that do not learn; 2 from ImageNet's weights, unless given", 0, 3
+    )
     optimiser: str = option("sgd", "the optimiser", choices=OPTIMISERS)
-    learning_rate: float = option(0.01, "peak learning rate; sgd's is for a batch of 256 and scales with it", 1e-9)
+    learning_rate: float = option(0.01, "peak learning rate, for sgd at a batch of 256; 0.04 with frozen stages", 1e-9)
     weight_decay: float = option(1e-4, "weight decay of the kernels", 0, 1)
     latent_size: int | None = option(None, "values in a linear embedding layer (default: the pooled stages)", 2, 4096)
     augmentation: Union[str, "Augment"] = option("gentle", "how views differ", choices=("none", "gentle", "simclr"))
-    temperature: float = option(0.1, "NT-Xent's temperature", 1e-3)
+    temperature: float = option(0.1, "NT-Xent's temperature; 0.3 with frozen stages", 1e-3)
     radius: float = option(1.5, "reach of a neighbour (r, and LGA's d_max), in patch widths", 0.01, 10)
     depth_weight: float = option(1.0, "located images: weight of squared depth differences (eq. 12)")
     kernel: str = option("gaussian", "lga: affinity in space", choices=("gaussian", "student"))
@@ -106,8 +116,23 @@ class PretrainSettings(TrainingSettings):
     def __init__(self, **options: Unpack[PretrainOptions]) -> None:
         super().__init__(**options)
 
+    @property
+    def default_epochs(self) -> int:
+        return _EPOCHS_WITH_FROZEN_STAGES if self.frozen_stages else DEFAULT_EPOCHS
+
+    def saved_values(self) -> dict[str, Any]:
+        """As a run folder holds them and names an encoder by: without `frozen_stages` if there are none."""
+        return {name: value for name, value in self.values().items() if value or name != "frozen_stages"}
+
+    @classmethod
+    def from_saved(cls, values: dict[str, Any]) -> Self:
+        """What `saved_values` gave."""
+        return super().from_saved({"frozen_stages": 0, **values})
+
     def check_combination(self) -> None:
         autoencoder = self.method in _AUTOENCODERS
+        if self.frozen_stages and not (self.method in _CONTRASTIVE and self.arch in RESNETS):
+            raise CorejaxError("`frozen_stages` is for a ResNet under geoclr or simclr: leave it out")
         if isinstance(self.arch, str) and autoencoder != (self.arch == "alexnet"):
             raise CorejaxError(f"`method` {self.method} cannot use `arch` {self.arch}: leave `arch` out")
         if self.arch == "dinov2" and (self.steps != 0 or self.epochs or self.init == "random" or self.latent_size):
@@ -135,7 +160,12 @@ class PretrainSettings(TrainingSettings):
             values["init"] = "random"
         if paper:
             values |= {"input_px": 224, "latent_size": 128, "augmentation": "simclr"}
-        if (values | given).get("init") == "random":
+        init, is_contrastive = (values | given).get("init", "imagenet"), given.get("method", "geoclr") in _CONTRASTIVE
+        if init == "imagenet" and is_contrastive and not paper and not is_own_part(given.get("arch")):
+            values["frozen_stages"] = 2
+        if (values | given).get("frozen_stages") and not paper:
+            values |= {"learning_rate": 0.04, "temperature": 0.3}
+        if init == "random":
             values["learning_rate"] = 0.3
         if given.get("optimiser", "sgd") != "sgd":
             values["learning_rate"] = 1e-3

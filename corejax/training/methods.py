@@ -33,7 +33,7 @@ def method_for(settings: PretrainSettings) -> Method:
         return settings.method
     if not isinstance(settings.method, str):
         raise CorejaxError("`method` is not a name or a Method; wrap an objective, as in Method(MyObjective)")
-    contrastive = functools.partial(Contrastive, temperature=settings.temperature)
+    contrastive = functools.partial(Contrastive, temperature=settings.temperature, frozen_stages=settings.frozen_stages)
     plain = functools.partial(Reconstruction, d_max=settings.radius, kernel=settings.kernel)
     guided = functools.partial(plain, affinity_weight=settings.affinity_weight)
     methods = [

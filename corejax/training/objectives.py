@@ -14,6 +14,7 @@ from corejax.errors import CorejaxError
 from corejax.losses import affinity_kl, clustering_kl, nt_xent
 from corejax.losses.contrastive import unit_length
 from corejax.models.network import Network, Outputs, Variables
+from corejax.models.resnet import first_layers
 
 Batch = dict[str, jax.Array]
 
@@ -54,6 +55,13 @@ class Objective:
         raise NotImplementedError
 
 
+def _with_frozen(variables: Variables, prefixes: tuple[str, ...]) -> Variables:
+    """No gradient reaches the backbone's layers whose names start so. Their batch statistics still update."""
+    params = variables["params"]
+    layers = {name: lax.stop_gradient(x) if name.startswith(prefixes) else x for name, x in params["backbone"].items()}
+    return variables | {"params": params | {"backbone": layers}}
+
+
 def _spread(x: jax.Array) -> jax.Array:
     """How far the rows' directions differ: 0 when embeddings have collapsed, at most 1."""
     return jnp.sqrt(unit_length(x).var(0).sum())
@@ -64,8 +72,11 @@ class Contrastive(Objective):
     """SimCLR and GeoCLR: they differ only in the pairs that the batch holds."""
 
     temperature: float = 0.1
+    frozen_stages: int = 0  # of a ResNet, with its stem
 
     def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
+        if self.frozen_stages:
+            variables = _with_frozen(variables, first_layers(self.frozen_stages))
         _, outputs, updates = self.forward(variables, batch["images"], key)
         head = hardware.gathered(outputs.head)
         z = head.reshape(len(batch["images"]), 2, -1)
@@ -103,8 +114,7 @@ class Classification(Objective):
 
     def __call__(self, variables: Variables, batch: Batch, key: jax.Array) -> Result:
         if self.frozen:
-            params = variables["params"]
-            variables = variables | {"params": params | {"backbone": lax.stop_gradient(params["backbone"])}}
+            variables = _with_frozen(variables, ("",))
         _, outputs, updates = self.forward(variables, batch["images"], key)
         labels = batch["labels"]
         logits = outputs.head.reshape(len(labels), -1, outputs.head.shape[-1]).mean(1)

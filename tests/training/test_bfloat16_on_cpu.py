@@ -47,6 +47,6 @@ def test_a_step_agrees_with_float32s_and_leaves_xla_no_convolution(bfloat16, met
     def arguments():
         return objective, optimiser, initial_state(random_variables(objective.network, 0), optimiser), batch, None, 0, 1
 
-    reduced, exact = in_both_precisions(lambda: train_steps(*arguments())[1]["loss"])
+    reduced, exact = in_both_precisions(lambda: train_steps(*arguments())[1]["loss"].item())
     assert reduced != exact and reduced == pytest.approx(exact, rel=0.1)
     assert " convolution(" not in train_steps.lower(*arguments()).compile().as_text()  # its own take 100 times as long

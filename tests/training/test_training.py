@@ -7,10 +7,10 @@ from corejax import CorejaxError
 from corejax.data.neighbours import Neighbours
 from corejax.data.pipelines import pair_batches, shuffled_batches
 from corejax.models.network import Network
+from corejax.models.weights import random_variables
 from corejax.settings import PretrainSettings
-from corejax.training import loop, rolling
 from corejax.training.optimisers import Optimiser
-from corejax.training.pretraining import batches_for
+from corejax.training.pretraining import batches_for, loop, network_for, objective_for, rolling
 from corejax.training.step import initial_state
 from corejax.training.trained import Trained, initial_variables
 from tests.samples import TINY, ingested, noise
@@ -131,3 +131,14 @@ def test_a_callback_sees_each_row_with_the_variables_of_its_step(run, tmp_path):
     assert len({float(logged.variables["params"]["head0"]["kernel"].sum()) for logged in seen}) == 6
     curve = events.EventAccumulator(str(tmp_path / "curves" / encoder.name)).Reload().Scalars("geoclr/loss")
     assert [(point.step, point.value) for point in curve] == [(row["step"], row["loss"]) for row in trained.history]
+
+
+@pytest.mark.parametrize("stages", [0, 2])
+def test_frozen_stages_get_no_gradient(stages):
+    settings = PretrainSettings(frozen_stages=stages, input_px=16)
+    objective = objective_for(settings, network_for(settings, 16))
+    variables, batch = random_variables(objective.network, 0), {"images": noise(128, 16).reshape(4, 2, 16, 16, 3)}
+    gradient = jax.jit(jax.grad(lambda p: objective(variables | {"params": p}, batch, jax.random.key(0)).loss))
+    layers = gradient(variables["params"])["backbone"]
+    still = {name for name, layer in layers.items() if not any(x.any() for x in jax.tree.leaves(layer))}
+    assert still == ({"conv1", "bn1", "layer1_0", "layer1_1", "layer2_0", "layer2_1"} if stages else set())

@@ -61,7 +61,7 @@ def pretrain_stage(run: Run, choices: Choices, retrain: bool, watchers: Watchers
     start, network = init_fingerprint(settings.init), network_for(settings, store.patch_px)
     arch = None if isinstance(settings.arch, str) else settings.arch
     settings, most_steps = following_device(run, settings, "batch_size" in stage.options)
-    values = described(settings.values())
+    values = described(settings.saved_values())
     recipe = fingerprint(values | {"init": start})
     reused = None if retrain else hosts.on_first(lambda: _training_to_reuse(run, recipe))
     notes = reused or {"recipe": recipe, "store": store.fingerprint, "sources": len(store.sources)}

@@ -1,13 +1,29 @@
 """A linear classifier on frozen features."""
 
+import functools
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import ThreadpoolController
 
 from corejax.classifier.projection import Projection
 
 _COMPONENTS = 128
 _BALANCE = 0.85  # 1 would weigh all classes equally, and 0 all images
 _PENALTY_C = 0.3  # strong, since tiles of one slide are near copies and there are few slides
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def logistic_regression(features: np.ndarray, class_ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """[D + 1, classes seen]: slopes and then offsets. The `weights` hold C, which scikit-learn 1.10 renames."""
+    with _thread_pools().limit(limits=1, user_api="blas"):  # NumPy's and SciPy's threads would spin against each other
+        fitted = LogisticRegression(max_iter=500).fit(features, class_ids, weights)
+    columns = np.vstack([fitted.coef_.T, fitted.intercept_])
+    return np.hstack([0 * columns, columns]) if columns.shape[1] == 1 else columns  # two classes share one column
 
 
 def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
@@ -17,12 +33,9 @@ def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tup
     """
     projection = Projection.fit(features, _COMPONENTS)
     weights = np.bincount(class_ids)[class_ids] ** -_BALANCE
-    fitted = LogisticRegression(max_iter=500)  # C goes into the weights, as scikit-learn 1.10 renames it
-    fitted.fit(projection.apply(features), class_ids, _PENALTY_C * weights / weights.mean())
+    fitted = logistic_regression(projection.apply(features), class_ids, _PENALTY_C * weights / weights.mean())
     kernel, bias = np.zeros((features.shape[1], classes), np.float32), np.full(classes, -1e4, np.float32)
-    slopes, offsets = fitted.coef_, fitted.intercept_
-    if len(slopes) == 1:  # two classes share one set of weights
-        slopes, offsets = np.vstack([0 * slopes, slopes]), np.pad(offsets, (1, 0))
-    kernel[:, fitted.classes_] = projection.matrix @ slopes.T
-    bias[fitted.classes_] = offsets - projection.mean @ kernel[:, fitted.classes_]
+    seen = np.unique(class_ids)
+    kernel[:, seen] = projection.matrix @ fitted[:-1]
+    bias[seen] = fitted[-1] - projection.mean @ kernel[:, seen]
     return kernel, bias

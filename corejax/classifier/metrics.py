@@ -42,7 +42,9 @@ def score(true_ids: np.ndarray, predicted_ids: np.ndarray, groups: np.ndarray, c
     matrix, columns = np.zeros((len(ids), len(ids)), int), dict.fromkeys(["precision", "recall", "f1"], 0 * ids)
     if is_scored:
         matrix = metrics.confusion_matrix(true_ids, predicted_ids, labels=ids)
-        found = metrics.precision_recall_fscore_support(true_ids, predicted_ids, labels=ids, zero_division=0)
+        found = metrics.precision_recall_fscore_support(
+            true_ids, predicted_ids, labels=ids, average=None, zero_division=0
+        )
         columns = dict(zip(columns, found[:3], strict=True))
     true = matrix.sum(1)
     return {

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 
 from corejax.classifier.beds import NearbyLabels, correlation_length_m, find_bedded
 from corejax.classifier.calibration import margins_of
 from corejax.classifier.features import PatchFeatures
+from corejax.classifier.linear import logistic_regression
 from corejax.classifier.svm import OneVsOne, Svm
 from corejax.data.labels import Labels
 from corejax.settings.core import ClassifySettings
@@ -116,13 +116,6 @@ def subsample(labels: Labels, most: int, seed: int) -> Labels:
     return labels.subset(np.sort(by_row.index[np.argsort(turn, kind="stable")[:most]]))
 
 
-def _logistic_regression(features: np.ndarray, class_ids: np.ndarray) -> np.ndarray:
-    fitted = LogisticRegression(max_iter=500)  # C goes into the weights, as scikit-learn 1.10 renames it
-    fitted.fit(features, class_ids, np.full(len(features), _LINEAR_C))
-    weights = np.vstack([fitted.coef_.T, fitted.intercept_]).astype(np.float32)
-    return np.hstack([0 * weights, weights]) if weights.shape[1] == 1 else weights  # two classes share one column
-
-
 def _abundance_offsets(predicted: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """Lower the logits of rare classes, given each class's count in a sample's predictions and in the labels.
 
@@ -153,7 +146,8 @@ def fit_model(features: PatchFeatures, labels: Labels, settings: ClassifySetting
     labels = subsample(labels, most, settings.seed)
     known, counts = features.own[labels.patch_ids], np.unique(labels.class_ids, return_counts=True)[1]
     svm = Svm.fit(known, labels.class_ids, settings.svm_gamma or _GAMMA, settings.svm_c or _C)
-    linear, none = _logistic_regression(known, labels.class_ids), np.zeros(len(counts), np.float32)
+    linear = logistic_regression(known, labels.class_ids, np.full(len(known), _LINEAR_C)).astype(np.float32)
+    none = np.zeros(len(counts), np.float32)
     model = Model(svm, linear, settings.recipe == "paper", none, none > 0, None)
     if settings.abundance:
         predicted = np.bincount(model.logits(features.own[features.sample]).argmax(1), minlength=len(counts))

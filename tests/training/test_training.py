@@ -9,8 +9,9 @@ from corejax.data.pipelines import pair_batches, shuffled_batches
 from corejax.models.network import Network
 from corejax.models.weights import random_variables
 from corejax.settings import PretrainSettings
+from corejax.training import loop, rolling
 from corejax.training.optimisers import Optimiser
-from corejax.training.pretraining import batches_for, loop, network_for, objective_for, rolling
+from corejax.training.pretraining import batches_for, network_for, objective_for
 from corejax.training.step import initial_state
 from corejax.training.trained import Trained, initial_variables
 from tests.samples import TINY, ingested, noise

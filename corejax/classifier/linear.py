@@ -1,6 +1,7 @@
 """A linear classifier on frozen features."""
 
 import functools
+import threading
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -11,6 +12,7 @@ from corejax.classifier.projection import Projection
 _COMPONENTS = 128
 _BALANCE = 0.85  # 1 would weigh all classes equally, and 0 all images
 _PENALTY_C = 0.3  # strong, since tiles of one slide are near copies and there are few slides
+_ONE_FIT = threading.Lock()  # the limit on threads is the process's, and overlapping fits would leave it set
 
 
 @functools.cache
@@ -20,7 +22,8 @@ def _thread_pools() -> ThreadpoolController:
 
 def logistic_regression(features: np.ndarray, class_ids: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """[D + 1, classes seen]: slopes and then offsets. The `weights` hold C, which scikit-learn 1.10 renames."""
-    with _thread_pools().limit(limits=1, user_api="blas"):  # NumPy's and SciPy's threads would spin against each other
+    # NumPy's and SciPy's threads would spin against each other.
+    with _ONE_FIT, _thread_pools().limit(limits=1, user_api="blas"):
         fitted = LogisticRegression(max_iter=500).fit(features, class_ids, weights)
     columns = np.vstack([fitted.coef_.T, fitted.intercept_])
     return np.hstack([0 * columns, columns]) if columns.shape[1] == 1 else columns  # two classes share one column

@@ -56,7 +56,8 @@ def test_forgetting_one_option_and_then_all(tuned, finished, hole):
     corejax.classify(tuned, forget=["all"])
     corejax.report(tuned)
     assert snapshot(tuned).keys() == snapshot(finished).keys()
-    assert all((tuned / name).read_bytes() == (finished / name).read_bytes() for name in ("log.csv", "report.html"))
+    for name in ("log.csv", "report.html"):
+        assert (tuned / name).read_text().splitlines() == (finished / name).read_text().splitlines()
     with pytest.raises(CorejaxError, match="`forget` colour: choose all, or from bin_mm"):
         corejax.log(tuned, forget=["colour"])
 

@@ -1,11 +1,15 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn.svm import SVC
+from threadpoolctl import threadpool_info
 
 from corejax import CorejaxError
 from corejax.classifier.classifier import Classifier
 from corejax.classifier.features import PatchFeatures
+from corejax.classifier.linear import logistic_regression
 from corejax.classifier.metrics import score
 from corejax.classifier.model import fit_model, subsample
 from corejax.classifier.projection import Projection
@@ -256,3 +260,10 @@ def test_confidence_falls_where_unlabelled_core_is_unlike_the_labelled(layout):
     for part in (depth_m > 3.2, depth_m < 3.2):
         assert predictions.confidence[part].mean() < np.mean(predictions.class_ids[part] == truth[part]) + 0.05
     assert predictions.confidence[depth_m < 3.2].mean() > 0.9
+
+
+def test_overlapping_fits_leave_blas_its_threads():
+    features, before = np.random.default_rng(0).normal(size=(300, 20)), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: logistic_regression(features, np.arange(300) % 3, np.ones(300)), range(40)))
+    assert threadpool_info() == before

@@ -24,7 +24,16 @@ class LiveModel:
         self.scored: tuple[int, dict[str, Any] | None] = (-1, None)
         self._wanted: tuple[int, Labels] | None = None
         self._changed, self._scoring = threading.Condition(), threading.Lock()
-        threading.Thread(target=self._follow, daemon=True).start()
+        self._is_closed = False
+        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower.start()
+
+    def close(self) -> None:
+        """Finish the fit or score in hand, and start no other."""
+        with self._scoring, self._changed:
+            self._is_closed = True
+            self._changed.notify_all()
+        self._follower.join()
 
     def update(self, version: int, labels: Labels) -> None:
         """Learn from these labels as soon as possible. Versions that are overtaken are skipped."""
@@ -41,8 +50,10 @@ class LiveModel:
     def _follow(self) -> None:
         while True:
             with self._changed:
-                version, labels = self._changed.wait_for(lambda: self._wanted)  # type: ignore[misc]
-                self._wanted = None
+                self._changed.wait_for(lambda: self._wanted or self._is_closed)
+                if self._is_closed or not self._wanted:
+                    return
+                (version, labels), self._wanted = self._wanted, None
             model = quick_model(self.features, labels)
             with self._changed:
                 self.fitted = version, model
@@ -53,7 +64,7 @@ class LiveModel:
 
     def _score(self, version: int, labels: Labels, model: Model | None) -> None:
         with self._scoring:
-            if self.fitted[0] == version and not self._wanted:
+            if self.fitted[0] == version and not self._wanted and not self._is_closed:
                 metrics = (
                     cross_validate(self.features, labels, self.blocks, ClassifySettings(), model)[0] if model else None
                 )

@@ -59,7 +59,8 @@ def serving(
             if labels and Path(labels).resolve() != record.file.path.resolve():
                 load_table(record, read_table(labels, columns), hole, is_main=False)
         secret = secrets.token_urlsafe(16)
-        session = Session(record, LiveModel(features, Blocks.cut(layout)), CoreViews(layout, store.patches))
+        live_model = stack.enter_context(contextlib.closing(LiveModel(features, Blocks.cut(layout))))
+        session = Session(record, live_model, CoreViews(layout, store.patches))
         logging.getLogger("werkzeug").setLevel(logging.WARNING)
         listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
         server = make_server("127.0.0.1", port, create_app(session, secret), threaded=True, fd=listener.fileno())

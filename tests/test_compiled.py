@@ -15,7 +15,9 @@ PROGRAMS = ["pretrain-100px", "pretrain-100px-dispatch", "embed-resized", "dinov
 def module(tmp_path_factory):
     pytest.importorskip("jax_cuda13_plugin")
     out = tmp_path_factory.mktemp("compiled")
-    done = python("-m", "benchmarks.compiled", *PROGRAMS, "--out", out)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("JAX_DEFAULT_MATMUL_PRECISION")  # as users run it
+        done = python("-m", "benchmarks.compiled", *PROGRAMS, "--out", out)
     assert done.returncode == 0, done.stderr
     assert "| pretrain-100px | 8 |" in (out / "compiled.md").read_text()
     return lambda name, gpus=1: (out / f"{name}-{gpus}gpu.hlo").read_text()

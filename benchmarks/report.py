@@ -63,7 +63,7 @@ def _plot(results: list[Result], rows: dict[str, Row], title: str, path: Path) -
     targets = [(target, i) for i, result in enumerate(results) if (target := rows[result["row"]].target)]
     if targets:
         axis.plot(*zip(*targets, strict=True), "k|", ms=10, mew=1.5, label="target")
-        axis.legend(loc="center right")
+        axis.legend(loc="upper right")
     axis.axvline(1, color="grey", lw=0.8)
     axis.set(xscale="log", xlabel="corejax's speed over its peer's best", title=title, ylim=(len(results) - 0.4, -0.6))
     ticks = [tick for tick in (0.25, 0.5, 1, 2, 4, 10, 20, 50, 100) if axis.get_xlim()[0] <= tick <= axis.get_xlim()[1]]

@@ -16,6 +16,7 @@ from .app.commands import (
     run,
     sections,
     suggest,
+    trays,
 )
 from .app.loading import embeddings, load_encoder, load_store
 from .core.generated import generate_hole
@@ -55,4 +56,5 @@ __all__ = [
     "settings",
     "suggest",
     "training",
+    "trays",
 ]

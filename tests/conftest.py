@@ -42,3 +42,12 @@ def finished(hole, tmp_path_factory):
 def run(finished, tmp_path):
     """A copy of it, somewhere else."""
     return shutil.copytree(finished, tmp_path / "moved run")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])

@@ -61,3 +61,10 @@ def python(*arguments, devices=1, **options):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, env=environment, capture_output=True, text=True, **{"cwd": ROOT} | options)
+
+
+def overlaps(found, truth):
+    """The intersection over union of each row's crop box with that of the same row in another table."""
+    a, b = (table.filter(regex="crop_(left|top|right|bottom)").to_numpy(float) for table in (found, truth))
+    shared = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0).prod(1)
+    return shared / ((a[:, 2:] - a[:, :2]).prod(1) + (b[:, 2:] - b[:, :2]).prod(1) - shared)

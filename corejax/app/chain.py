@@ -49,7 +49,8 @@ def run_stages(
 
     def check_tables(store: Store, record: LabelRecord) -> None:
         take_in_labels(record, tables, classifying)
-        read_comparison(run, tables, logging, store.layout, record.require_classes(2).classes)
+        if record.changes or logging.options.keys() & {"groups", "expert"}:
+            read_comparison(run, tables, logging, store.layout, record.require_classes(2).classes)
 
     def log() -> None:
         if isinstance(run.store.layout, CoreLayout):

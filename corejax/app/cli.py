@@ -21,9 +21,9 @@ from corejax.settings.base import value_type
 from corejax.version import VERSION
 
 _COMMANDS: list[Callable[..., Any]] = [
-    commands.demo, commands.run, commands.sections, commands.ingest, commands.pretrain, commands.label,
-    commands.labels, commands.suggest, commands.classify, commands.finetune, commands.log, commands.report,
-    commands.predict, commands.encoders, commands.export,
+    commands.demo, commands.run, commands.sections, commands.trays, commands.ingest, commands.pretrain,
+    commands.label, commands.labels, commands.suggest, commands.classify, commands.finetune, commands.log,
+    commands.report, commands.predict, commands.encoders, commands.export,
 ]  # fmt: skip
 _PETRO_COMMANDS: list[Callable[..., Any]] = [petro_commands.train, petro_commands.predict]
 _ON_SEVERAL_HOSTS = (commands.run, commands.pretrain, commands.finetune, commands.predict, *_PETRO_COMMANDS)

@@ -126,18 +126,25 @@ def sections(
     *,
     geometry: str | None = None,
     numbered_cc: bool = False,
+    row_length_m: float | None = None,
+    core_width_mm: float | None = None,
+    append: bool = False,
     depth_unit: str | None = None,
     columns: ColumnChoices = None,
     **options: Unpack[IngestOptions],
 ) -> Path:
-    """Draft a SECTIONS table from a folder of scans, and draw a contact sheet.
+    """Draft a SECTIONS table from a folder of scans or tray photos, and draw a contact sheet.
 
     Args:
-        source: a folder of scans; or a SECTIONS table, to draw only its sheet.
-        summary: an IODP or ICDP section summary (default: depths are in the file names).
+        source: a folder of scans or tray photos; or a SECTIONS table, to draw only its sheet.
+        summary: an IODP or ICDP section summary, or a table of hole,image,top_m,bottom_m (default: depths are in the
+            file names).
         out: the table, with the sheet beside it (default: sections.csv, or the table that is given).
         geometry: flat, or cylinder for 360° scans (default: flat).
         numbered_cc: an image numbered one past its core's last section is the core catcher.
+        row_length_m: the real length of a full row in a tray (default: what most photographs' depths imply).
+        core_width_mm: or the real width of a row.
+        append: keep the table's trays as they are, and add the photographs that it does not list.
         depth_unit: m or ft, for depths in file names that give no unit.
         columns: which heading is meant, as in `columns={"top": "Top depth CSF-B (m)"}`.
         options: the fields of `corejax.settings.IngestSettings`.
@@ -145,14 +152,30 @@ def sections(
     Returns:
         The sheet's path.
     """
-    from corejax.app.drafting import draft_and_draw
+    from corejax.app.drafting import Drafting, draft_and_draw
+    from corejax.core.trays.drafting import Scale
 
     settings = IngestSettings(**options)
     table = Path(out or (source if Path(source).is_file() else "sections.csv"))
-    hosts.on_first(
-        lambda: draft_and_draw(Path(source), summary, table, geometry, numbered_cc, columns, depth_unit, settings)
-    )
+    drafting = Drafting(summary, geometry, numbered_cc, depth_unit, Scale(row_length_m, core_width_mm), append, columns)
+    hosts.on_first(lambda: draft_and_draw(Path(source), table, drafting, settings))
     return table.with_suffix(".html")
+
+
+def trays(sections: PathLike, *, port: int = 0, browser: bool = True, columns: ColumnChoices = None) -> None:
+    """Correct the rows of core in tray photos, in the browser, until interrupted.
+
+    Args:
+        sections: a SECTIONS table. Each change is saved to it as it is made.
+        port: on 127.0.0.1; 0 takes a free one.
+        browser: open the page, or only print its address.
+        columns: which heading is meant, as in `columns={"top": "Top Depth [m]"}`.
+    """
+    from corejax.app.local_server import serve_until_interrupted
+    from corejax.app.tray_editor import serving
+
+    with serving(sections, port, columns) as address:
+        serve_until_interrupted(address, browser, "trays: open that address. Stop with Ctrl-C")
 
 
 def ingest(
@@ -368,10 +391,12 @@ def label(
         hole: the hole that the table is about, if it has no hole column.
         columns: which heading is meant, as in `columns={"label": "Principal lithology"}`.
     """
-    from corejax.app.labelling.serving import serve_until_interrupted, serving
+    from corejax.app.labelling.serving import serving
+    from corejax.app.local_server import serve_until_interrupted
 
     with serving(folder, labels, port, hole, columns) as address:
-        serve_until_interrupted(address, folder, browser)
+        then = f"Stop with Ctrl-C, and then run `corejax classify {folder}`"
+        serve_until_interrupted(address, browser, f"label: open that address. {then}")
 
 
 def labels(

@@ -9,6 +9,7 @@ from corejax.app.current_labels import check_labels_seen
 from corejax.app.folder import Run
 from corejax.app.runner import invalidate
 from corejax.classifier.predictions import Predictions
+from corejax.errors import CorejaxError
 from corejax.io.files import file_fingerprint, read_json, reading, replacing, write_json, write_text
 from corejax.io.tables import table_text
 from corejax.io.units import check_depth_unit, in_unit
@@ -17,6 +18,7 @@ from corejax.progress import say
 _TABLE = "predictions.csv"
 _ARRAYS, _METRICS = "classifier/predictions.npz", "metrics.json"
 FAMILIARITY = "classifier/familiarity.npy"
+CLUSTER_MODEL = "k-means"  # the "model" in the metrics of a run with no labels
 
 Metrics = dict[str, Any]
 
@@ -80,6 +82,12 @@ def read_metrics(run: Run) -> Metrics:
     """The contents of `metrics.json`."""
     with reading(run.intact(_METRICS, _mend(run)), _mend(run)):
         return read_json(run.path / _METRICS)
+
+
+def refuse_clusters(run: Run, metrics: Metrics) -> None:
+    """For a command that needs classes."""
+    if metrics["model"] == CLUSTER_MODEL:
+        raise CorejaxError(f"{run.path} has no labels yet, only clusters; label it, and run `corejax classify`")
 
 
 def read_predictions(run: Run) -> tuple[Predictions, Metrics]:

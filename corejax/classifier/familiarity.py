@@ -41,7 +41,7 @@ class ClassMeans(NamedTuple):
         )
         variances = lengths**2 / len(residuals)
         rest = max((residuals / scales).var(0).sum() - variances.sum(), 0) / max(len(scales) - len(axes), 1)
-        return cls(means, scales, axes, np.append(variances, rest))
+        return cls(means, scales, axes, np.concatenate([variances, [rest]]))
 
     def shifts(self, embeddings: np.ndarray, class_ids: np.ndarray, block_ids: np.ndarray) -> pd.Series:
         """For each block, the Mahalanobis length of its mean residual, less what chance would give so few patches."""

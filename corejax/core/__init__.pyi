@@ -5,6 +5,7 @@ from .labels import read_labels
 from .matching import match_labels
 from .profiles import Profile, class_profiles
 from .sections import Section, read_sections
+from .trays.generated import generate_trays
 
 __all__ = [
     "GABBROS",
@@ -20,6 +21,7 @@ __all__ = [
     "cut_sections",
     "expert_profile",
     "generate_hole",
+    "generate_trays",
     "group_f1",
     "group_profile",
     "match_labels",

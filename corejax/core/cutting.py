@@ -8,16 +8,20 @@ import numpy as np
 from PIL import Image
 
 from corejax.core import unrolled
+from corejax.core.crops import QUARTER_TURNS
+from corejax.core.row_marks import is_in_boxes
 from corejax.core.scan_places import scan_record
-from corejax.core.sections import QUARTER_TURNS, Section
+from corejax.core.sections import Section
 from corejax.data.store import Cut
 from corejax.errors import refuse
-from corejax.io.images import Mapped, has_picture, load_image, map_images, resample
+from corejax.io.images import Mapped, has_picture, load_image, map_images, resample, turned_crop
 from corejax.progress import say
 from corejax.settings import IngestSettings
 
 _FEWEST_SCAN_PX = 4  # across a patch
 _PREVIEW_ROWS = 400
+_PROBES = 6
+_MOST_COVERED = 0.4  # of a patch, by what is not rock
 
 
 def native_patch_px(sections: Sequence[Section], patch_mm: float) -> int:
@@ -52,6 +56,8 @@ def upright(image: Image.Image, section: Section, box: tuple[float, ...], size: 
     for _ in range(turns):  # turn the box back, clockwise
         left, top, right, bottom, width, length = length - bottom, left, length - top, right, length, width
     x, y = section.crop[:2]
+    if section.tilt_deg:
+        image, x, y = turned_crop(image, section.crop, section.tilt_deg), 0, 0
     stored = resample(image, (x + left, y + top, x + right, y + bottom), size[::-1] if turns % 2 else size)
     return np.rot90(stored, turns)
 
@@ -80,6 +86,13 @@ def grid_across(image: Image.Image, section: Section, settings: IngestSettings) 
     return left / px_per_mm, span_mm, max(1, round(span_mm / settings.patch_mm)), roll_mm
 
 
+def _is_rock(section: Section, across_mm: np.ndarray, down_mm: np.ndarray) -> np.ndarray:
+    """[patches]: whether each is rock, from `_PROBES` evenly spaced places across and down every patch."""
+    x, y = section.crop_box.to_pixels(across_mm / section.width_mm, down_mm[:, None] / section.length_mm)
+    covered = is_in_boxes(x, y, section.not_rock).reshape(len(down_mm) // _PROBES, _PROBES, -1, _PROBES)
+    return covered.mean((1, 3)).ravel() < _MOST_COVERED
+
+
 def cut_section(image: Image.Image, section: Section, settings: IngestSettings) -> Cut:
     """Whole rows from the top down; columns centred on a flat section, or evenly round a cylinder."""
     assert settings.patch_px
@@ -93,6 +106,7 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
         "rows": rows, "columns": columns, "width_mm": section.width_mm,
         "left_mm": left_mm, "span_mm": span_mm, "roll_mm": roll_px / (columns * px) * span_mm, **scan_record(section),
     }  # fmt: skip
+    source |= {"recovery": section.recovery} if section.length_m else {}
     if not rows:
         say(f"{section.where}: the section is shorter than a patch, so it is left out")
         return Cut(source, np.empty((0, 2), np.int32), np.empty((0, px, px, 3), np.uint8))
@@ -103,6 +117,9 @@ def cut_section(image: Image.Image, section: Section, settings: IngestSettings) 
     pixels = np.roll(pixels, -roll_px, axis=1) if roll_px else pixels
     patches = pixels.reshape(rows, px, columns, px, -1).swapaxes(1, 2).reshape(rows * columns, px, px, -1)
     kept = has_picture(patches)
+    if section.not_rock:
+        across, down = ((np.arange(count * _PROBES) + 0.5) / _PROBES for count in (columns, rows))
+        kept &= _is_rock(section, left_mm + (across * span_mm / columns + roll_mm) % span_mm, down * settings.patch_mm)
     cells = np.argwhere(kept.reshape(rows, columns)).astype(np.int32)
     return Cut(source, cells, np.ascontiguousarray((patches if kept.all() else patches[kept])[..., :3]))
 

@@ -1,4 +1,4 @@
-"""Drafting a SECTIONS table from a folder of scans."""
+"""Placing a folder's images in their holes, and drafting a SECTIONS table of scans."""
 
 from pathlib import Path
 from typing import Any
@@ -9,19 +9,29 @@ from corejax.core.names import SectionName, holes_from_folders, parse_depths, pa
 from corejax.core.sections import fits_feet_as_well
 from corejax.errors import CorejaxError
 from corejax.io.headers import METRES_PER
-from corejax.io.images import ImageFile, inspect_images, list_images
+from corejax.io.images import SUFFIXES, inspect_images, list_images
 from corejax.io.tables import Table
 
 _TYPO_SPANS = 8  # a span this many times its hole's median is taken for a typing error
 
-Summary = dict[SectionName, set[tuple[float, float]]]
+Summary = dict[SectionName | str, set[tuple[Any, ...]]]  # a section's top and bottom, or an image's hole and those
+
+
+def _image_key(path: Path) -> str:
+    return (path.stem if path.suffix.lower() in SUFFIXES else path.name).casefold()
 
 
 def read_summary(table: Table) -> Summary:
-    """The top and bottom of each section in an IODP or ICDP section summary. Rows without depths are passed over."""
+    """An IODP or ICDP section summary, or a table of images with their depths. Rows with none are passed over."""
+    summary: Summary = {}
+    if table.has("image") and not table.has("core", "section"):
+        if not table.states_unit("top"):
+            raise CorejaxError(f"{table.path}: no unit is given; put it in the headings, as in From (m) or From (ft)")
+        for row in table.read(["hole", "image"], ["site", "top", "bottom"]).dropna().itertuples():
+            summary.setdefault(_image_key(table.image_path(row.image)), set()).add((row.hole, row.top, row.bottom))
+        return summary
     for column in ("core", "section", "top", "bottom"):
         table.place(column)
-    summary: Summary = {}
     for row in table.read(["hole"], ["site", "core", "section", "top", "bottom"]).dropna().itertuples():
         name = SectionName.of(row.hole, row.core, row.section)._replace(hole=row.hole)
         summary.setdefault(name, set()).add((row.top, row.bottom))
@@ -29,10 +39,11 @@ def read_summary(table: Table) -> Summary:
 
 
 def _by_summary(name: SectionName, summary: Summary, numbered_cc: bool) -> dict[str, Any] | str:
-    name = name._replace(hole=same_hole(name.hole, {known.hole for known in summary}) or name.hole)
+    names = [known for known in summary if isinstance(known, SectionName)]
+    name = name._replace(hole=same_hole(name.hole, {known.hole for known in names}) or name.hole)
     catcher = name._replace(section="CC")
     if name not in summary and catcher in summary:
-        last = max((int(n.section) for n in summary if n[:2] == name[:2] and n.section.isdecimal()), default=0)
+        last = max((int(n.section) for n in names if n[:2] == name[:2] and n.section.isdecimal()), default=0)
         if name.section == str(last + 1):
             if not numbered_cc:
                 return f"the summary has no section {name}; if this is the core catcher, add `numbered_cc`"
@@ -50,12 +61,16 @@ def _by_summary(name: SectionName, summary: Summary, numbered_cc: bool) -> dict[
 def _place(path: Path, folder_hole: str, summary: Summary | None, numbered_cc: bool) -> dict[str, Any] | str:
     """The image's row, or why it has none."""
     name = parse_section_name(path.stem)
+    if summary and isinstance(next(iter(summary)), str):
+        if len(listed := summary.get(_image_key(path), set())) != 1:
+            return f"the summary gives it {len(listed) or 'no'} depths"
+        return dict(zip(("hole", "top", "bottom"), min(listed), strict=True)) | {"section": path.stem, "unit": "m"}
     if summary is not None:
         return _by_summary(name, summary, numbered_cc) if name else "its name is not that of an IODP or ICDP section"
     if name:
         return f"it is named as section {name}; give its depths with `summary`"
     if not (depths := parse_depths(path.stem)):
-        return "its name has no top and bottom depth"
+        return "its name has no top and bottom depth; list those in a `summary` of hole,image,top_m,bottom_m"
     return depths._asdict() | {"hole": depths.hole or folder_hole, "section": path.stem}
 
 
@@ -74,51 +89,58 @@ def _doubtful_rows(table: pd.DataFrame) -> dict[Path, str]:
     }
 
 
-def _in_one_unit(table: pd.DataFrame, unit: str | None, widths: pd.Series, geometry: str) -> pd.DataFrame:
-    """With top_ft and bottom_ft if all depths are in feet, and otherwise top_m and bottom_m.
+def place_images(folder: Path, summary: Summary | None, numbered_cc: bool) -> tuple[pd.DataFrame, dict[Path, str]]:
+    """A row for each image that can be placed, and for each other image, why not.
 
-    `widths` is each image's width over its length. Names with no unit are metres only if feet would fit worse.
-    """
-    unstated = table.unit.isna()
-    width_mm = (1000 * (table.bottom - table.top) * widths)[unstated].median()
-    if not unit and unstated.any() and fits_feet_as_well(width_mm, geometry):
-        raise CorejaxError(
-            f"the file names give no unit, and the images are {width_mm:,.0f} mm wide if their depths are metres, or"
-            f" {width_mm * METRES_PER['ft']:,.0f} mm if they are feet;"
-            " say which, with `depth_unit` m or `depth_unit` ft"
-        )
-    units = table.unit.fillna(unit or "m")
-    common = "ft" if (units == "ft").all() else "m"
-    depths = table[["top", "bottom"]].mul(units.map(METRES_PER) / METRES_PER[common], axis=0).round(6)
-    return table[["hole", "section", "image"]].join(depths.add_suffix(f"_{common}"))
-
-
-def draft_sections(
-    folder: Path, summary: Summary | None, numbered_cc: bool = False, geometry: str = "flat", unit: str | None = None
-) -> tuple[pd.DataFrame, dict[Path, str]]:
-    """A row for each image that can be placed, with a guess at `up`; and for each other image, why not.
-
-    `unit` is that of the depths in file names that give none.
+    The rows have hole, section, image, top, bottom, the unit if it is known, and width_px and height_px.
     """
     if not (paths := list_images(folder)):
         raise CorejaxError(f"{folder} is not a folder with images in it; check the path")
     holes = holes_from_folders({path.parent.resolve() for path in paths})
     places = {path: _place(path, holes[path.parent.resolve()], summary, numbered_cc) for path in paths}
     unplaced = {path: place for path, place in places.items() if isinstance(place, str)}
-    files = inspect_images([path for path in paths if path not in unplaced])
-    sizes = {path: file.size for path in paths if isinstance(file := files.get(path), ImageFile)}
-    unplaced |= {
-        path: str(file).removeprefix(f"{path} ") for path in paths if isinstance(file := files.get(path), CorejaxError)
-    }
-    rows = [place | {"image": path} for path, place in places.items() if path in sizes and isinstance(place, dict)]
-    table = pd.DataFrame(rows, columns=["hole", "section", "image", "top", "bottom", "unit"])
+    rows = []
+    for path, file in inspect_images([path for path in paths if path not in unplaced]).items():
+        assert isinstance(path, Path)
+        if isinstance(file, CorejaxError):
+            unplaced[path] = str(file).removeprefix(f"{path} ")
+        elif isinstance(place := places[path], dict):
+            rows.append(place | {"image": path, "width_px": file.size[0], "height_px": file.size[1]})
+    table = pd.DataFrame(rows, columns=["hole", "section", "image", "top", "bottom", "unit", "width_px", "height_px"])
     table = table.astype({"top": float, "bottom": float})
     unplaced |= _doubtful_rows(table)
-    table = table[~table.image.isin(unplaced)].sort_values(["hole", "top"], ignore_index=True)
-    # A short piece may be wider than it is long, so the orientation is judged from the whole folder.
-    is_sideways = sum(width - height for width, height in sizes.values()) > 0
-    widths = table.image.map(
-        {path: (width / height) ** (-1 if is_sideways else 1) for path, (width, height) in sizes.items()}
-    )
-    table = _in_one_unit(table, unit, widths, geometry) if len(table) else table
-    return table.assign(up="left" if is_sideways else "top", geometry=geometry), dict(sorted(unplaced.items()))
+    return table[~table.image.isin(unplaced)].sort_values(["hole", "top"], ignore_index=True), unplaced
+
+
+def units_of(placed: pd.DataFrame, unit: str | None, widths: pd.Series | float, geometry: str = "flat") -> pd.Series:
+    """Each image's unit of depth. Names with none have `unit`, or else are metres only if feet would fit worse.
+
+    `widths` is the width of each image's core over its length.
+    """
+    unstated = placed.unit.isna()
+    width_mm = (1000 * (placed.bottom - placed.top) * widths)[unstated].median()
+    if not unit and unstated.any() and fits_feet_as_well(width_mm, geometry):
+        raise CorejaxError(
+            f"the file names give no unit, and the core is {width_mm:,.0f} mm wide if their depths are metres, or"
+            f" {width_mm * METRES_PER['ft']:,.0f} mm if they are feet;"
+            " say which, with `depth_unit` m or `depth_unit` ft"
+        )
+    return placed.unit.fillna(unit or "m")
+
+
+def scan_widths(placed: pd.DataFrame) -> tuple[pd.Series, str]:
+    """If each image is one section: its width over its length, and a guess at `up`.
+
+    A short piece may be wider than it is long, so the orientation is judged from the whole folder.
+    """
+    is_sideways = (placed.width_px - placed.height_px).sum() > 0
+    return (placed.width_px / placed.height_px) ** (-1 if is_sideways else 1), "left" if is_sideways else "top"
+
+
+def draft_scans(placed: pd.DataFrame, geometry: str, unit: str | None) -> pd.DataFrame:
+    """A row for each image. Its depths are top_ft and bottom_ft if all are in feet, and otherwise in metres."""
+    widths, up = scan_widths(placed)
+    units = units_of(placed, unit, widths, geometry)
+    common = "ft" if (units == "ft").all() else "m"
+    depths = placed[["top", "bottom"]].mul(units.map(METRES_PER) / METRES_PER[common], axis=0).round(6)
+    return placed[["hole", "section", "image"]].join(depths.add_suffix(f"_{common}")).assign(up=up, geometry=geometry)

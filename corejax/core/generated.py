@@ -44,7 +44,7 @@ class GeneratedHole:
     classes: list[str]  # those that occur in it
 
 
-def _noise(rng: np.random.Generator, shape: tuple[int, int], grain_px: float) -> np.ndarray:
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, int], grain_px: float) -> np.ndarray:
     """A smooth field with about unit variance, which wraps from side to side."""
     coarse = rng.standard_normal([max(2, round(size / max(grain_px, 1))) for size in shape], np.float32)
     wrapped, box = np.pad(coarse, ((0, 0), (2, 2)), "wrap"), (2, 0, coarse.shape[1] + 2, len(coarse))
@@ -54,7 +54,7 @@ def _noise(rng: np.random.Generator, shape: tuple[int, int], grain_px: float) ->
 
 def _rock(rng: np.random.Generator, layers: np.ndarray, px_per_mm: float) -> np.ndarray:
     """Plagioclase and pyroxene, with each layer's share of dark olivine."""
-    pyroxene, olivine = (_noise(rng, layers.shape, grain_mm * px_per_mm) for grain_mm in (2.0, 1.3))
+    pyroxene, olivine = (smooth_noise(rng, layers.shape, grain_mm * px_per_mm) for grain_mm in (2.0, 1.3))
     thresholds = np.quantile(olivine[::3, ::3], 1 - _DARK_SHARE) + (_DARK_SHARE == 0)
     minerals = np.where(olivine > thresholds[layers], 2, pyroxene > 0.2)
     return np.array([(178, 178, 172), (126, 128, 120), (52, 56, 50)], np.float32)[minerals]
@@ -69,7 +69,7 @@ def _section(
     down, across = (np.arange(shape[0])[:, None] + 0.5) / px_per_mm, (np.arange(shape[1]) + 0.5) / px_per_mm
     angle = 2 * np.pi * across / _CIRCUMFERENCE_MM
     classes = beds[(index * 1000 + down + 15 * (1 + np.sin(angle))).astype(int)]
-    pixels, texture = _rock(rng, classes, px_per_mm), _noise(rng, shape, 0.8 * px_per_mm)
+    pixels, texture = _rock(rng, classes, px_per_mm), smooth_noise(rng, shape, 0.8 * px_per_mm)
 
     def paint(name: str, mask: np.ndarray, opacity: float | np.ndarray, roughness: float) -> None:
         colour = np.array(_COLOURS[name]) + roughness * texture[mask][:, None]
@@ -83,7 +83,7 @@ def _section(
             1, slope
         )
 
-    altered = _noise(rng, shape, 70 * px_per_mm) + 0.15 * texture > 1.1 + 0.9 * math.sin(index * 0.9 + seed)
+    altered = smooth_noise(rng, shape, 70 * px_per_mm) + 0.15 * texture > 1.1 + 0.9 * math.sin(index * 0.9 + seed)
     paint("alteration zone", altered, rng.uniform(0.35, 0.6), 8)
     for name in LINEAR:
         for _ in range(rng.integers(1, 3)):
@@ -99,7 +99,7 @@ def _section(
         if (index + CLASSES.index(name)) % 3:
             band = np.abs(down - rng.uniform(0, length_mm) + 2 * np.sin(angle)) < rng.uniform(shortest, longest) / 2
             paint(name, band, opacity, roughness)
-    light = rng.uniform(0.92, 1.08) * (1 + 0.04 * _noise(rng, shape, 120 * px_per_mm))
+    light = rng.uniform(0.92, 1.08) * (1 + 0.04 * smooth_noise(rng, shape, 120 * px_per_mm))
     pixels = pixels * light[..., None] + 4 * rng.standard_normal((*shape, 1), np.float32)
 
     rows, columns = length_mm // _CELL_MM, _CIRCUMFERENCE_MM // _CELL_MM

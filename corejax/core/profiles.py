@@ -25,6 +25,7 @@ class Profile:
     shares: pd.DataFrame  # [B, classes or groups]; NaN where there is no core, or too little
     coverage: np.ndarray | None = None  # [B]: the share of each bin that has a picture
     unit: str = "m"  # that its tables and figures give depths in
+    recovery: np.ndarray | None = None  # [B]: the length of core over the depth, if that is not 1 throughout
 
     @property
     def edges(self) -> np.ndarray:
@@ -81,6 +82,23 @@ def doubtful_intervals(layout: CoreLayout, confidence: np.ndarray) -> pd.DataFra
     return intervals_of_most(layout, confidence < DOUBTFUL_BELOW)
 
 
+def recovery_table(layout: CoreLayout) -> pd.DataFrame:
+    """hole, top_m, bottom_m and recovery of each section."""
+    sections = layout.sections[["hole", "top_m", "bottom_m"]].assign(recovery=layout.recovery.round(4))
+    return sections.sort_values(["hole", "top_m"])
+
+
+def _binned_recovery(sections: pd.DataFrame, edges_m: np.ndarray) -> np.ndarray:
+    """[B]: the mean over the part of each bin that sections cover, or NaN."""
+    core_m, covered_m = np.zeros((2, len(edges_m) - 1))
+    for section in sections.itertuples():
+        first, last = max(edges_m.searchsorted(section.top_m) - 1, 0), edges_m.searchsorted(section.bottom_m)
+        overlap_m = np.diff(edges_m[first : last + 1].clip(section.top_m, section.bottom_m))
+        core_m[first : first + len(overlap_m)] += overlap_m * section.recovery
+        covered_m[first : first + len(overlap_m)] += overlap_m
+    return core_m / np.where(covered_m > 1e-9, covered_m, np.nan)
+
+
 def _patch_widths(layout: CoreLayout) -> np.ndarray:
     """[N]: each patch's share of the core's width. That is its section's widest row, without blank margins."""
     rows = pd.Series(layout.section_ids).groupby(layout.row_ids).agg(["first", "size"])
@@ -117,5 +135,6 @@ def class_profiles(
             pictured += width * length_in_bins(edges, ids[widths[ids] == width])
         shares = cover.div(cover.sum(axis=1), axis=0)
         shares[pictured < least_coverage * min(step, bottom - top) - 1e-3] = np.nan
-        profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1), unit))
+        recovery = _binned_recovery(sections.fillna({"recovery": 1}), edges / _UM) if "recovery" in sections else None
+        profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1), unit, recovery))
     return profiles

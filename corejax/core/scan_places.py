@@ -7,16 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from corejax.core.sections import QUARTER_TURNS, Section
+from corejax.core.crops import QUARTER_TURNS, CropBox
+from corejax.core.sections import Section
 
 Geometry = dict[str, Any]  # the part of a section's record in the store that says where its scan lies
 
-_GEOMETRY = ("fingerprint", "hole", "section", "top_m", "bottom_m", "width_mm", "scan", "crop", "up")
+_GEOMETRY = ("fingerprint", "hole", "section", "top_m", "bottom_m", "width_mm", "scan", "crop", "up", "tilt_deg")
 
 
 def scan_record(section: Section) -> dict[str, Any]:
     """What the store records of where a section lies in its image."""
-    return {"scan": section.file.fingerprint, "crop": list(section.crop), "up": section.up}
+    tilt = {"tilt_deg": section.tilt_deg} if section.tilt_deg else {}
+    return {"scan": section.file.fingerprint, "crop": list(section.crop), "up": section.up} | tilt
 
 
 def geometry_of(sources: list[dict[str, Any]], listed: Sequence[Section] = ()) -> list[Geometry]:
@@ -48,20 +50,8 @@ def shares_pixels(a: Geometry, b: Geometry) -> bool:
     return b["crop"][0] <= (left + right) / 2 <= b["crop"][2] and b["crop"][1] <= (top + bottom) / 2 <= b["crop"][3]
 
 
-def _to_pixels(section: Geometry, across: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From fractions of the upright section to the pixels of its image."""
-    for _ in range(QUARTER_TURNS[section["up"]]):
-        across, down = 1 - down, across
-    left, top, right, bottom = section["crop"]
-    return left + across * (right - left), top + down * (bottom - top)
-
-
-def _from_pixels(section: Geometry, x_px: np.ndarray, y_px: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    left, top, right, bottom = section["crop"]
-    across, down = (x_px - left) / (right - left), (y_px - top) / (bottom - top)
-    for _ in range(QUARTER_TURNS[section["up"]]):
-        across, down = down, 1 - across
-    return across, down
+def _crop_box(section: Geometry) -> CropBox:
+    return CropBox(section["crop"], section["up"], section.get("tilt_deg") or 0.0)
 
 
 def _section_ids(points: pd.DataFrame, sections: list[Geometry]) -> np.ndarray:
@@ -112,7 +102,9 @@ def follow_scans(points: pd.DataFrame, before: list[Geometry], after: list[Geome
             moved.loc[rows, "depth_m"] = np.nan
         for new in reversed(successors):
             is_same_scan = old["scan"] and new["scan"] == old["scan"]
-            x, y = _from_pixels(new, *_to_pixels(old, across, down)) if is_same_scan else (across, down)
+            x, y = (
+                _crop_box(new).from_pixels(*_crop_box(old).to_pixels(across, down)) if is_same_scan else (across, down)
+            )
             inside = (x > -1e-9) & (x < 1 + 1e-9) & (y > -1e-9) & (y < 1)
             moved.loc[rows[inside], ["hole", "section"]] = new["hole"], new["section"]
             moved.loc[rows[inside], "depth_m"] = (new["top_m"] + y[inside] * (new["bottom_m"] - new["top_m"])).round(6)

@@ -63,6 +63,16 @@ class CoreLayout:
         """[N]: each patch's row in `sections`."""
         return np.repeat(np.arange(len(self.sections)), self.sections.patches)
 
+    @cached_property
+    def recovery(self) -> np.ndarray:
+        """[sections]: the length of core over its span of depth. Lost core is spread evenly through a section."""
+        return self.sections.reindex(columns=["recovery"]).recovery.fillna(1).to_numpy(float)
+
+    @property
+    def row_m(self) -> np.ndarray:
+        """[sections]: the depth that a row of patches spans."""
+        return self.patch_mm / 1000 / self.recovery
+
     def _of_section(self, column: str) -> np.ndarray:
         return self.sections[column].to_numpy()[self.section_ids]
 
@@ -75,13 +85,13 @@ class CoreLayout:
         return pd.DataFrame({
             "hole": pd.Categorical(self.sections.hole, self.sections.hole.unique())[self.section_ids],
             "section": pd.Categorical(self.sections.section)[self.section_ids],
-            "depth_m": (self._of_section("top_m") + (row + 0.5) * self.patch_mm / 1000).round(6),
+            "depth_m": (self._of_section("top_m") + (row + 0.5) * self.row_m[self.section_ids]).round(6),
             "x_mm": (self._of_section("left_mm") + across_mm).round(3),
         })  # fmt: skip
 
     def extents_m(self) -> tuple[np.ndarray, np.ndarray]:
         """The top and bottom that each patch stands for. A section's last row stands for the sliver below it too."""
-        depth_m, half_m = self.table.depth_m.to_numpy(), self.patch_mm / 2000
+        depth_m, half_m = self.table.depth_m.to_numpy(), self.row_m[self.section_ids] / 2
         is_last = self.cells[:, 0] == self._of_section("rows") - 1
         return depth_m - half_m, np.where(is_last, self._of_section("bottom_m"), depth_m + half_m)
 
@@ -93,11 +103,19 @@ class CoreLayout:
         joined = (ordered.hole == ordered.hole.shift()) & (gap_mm <= self.patch_mm / 10)
         return (~joined).cumsum().sort_index().to_numpy()[self.section_ids]
 
+    def _lost_above_m(self) -> np.ndarray:
+        """[N]: the core that was lost above each patch. Without it, patches that touch are one patch apart."""
+        lost_m = (self.sections.bottom_m - self.sections.top_m) * (1 - self.recovery)
+        ordered_m = lost_m[self.sections.sort_values(["hole", "top_m", "bottom_m"]).index]
+        above_m = (ordered_m.cumsum() - ordered_m).sort_index().to_numpy()
+        within_m = (self.cells[:, 0] + 0.5) * (self.row_m - self.patch_mm / 1000)[self.section_ids]
+        return above_m[self.section_ids] + within_m
+
     def positions(self, depth_weight: float = 1.0) -> np.ndarray:
         """float64 [N, 4] in patch widths, such that plain distance respects the wrap of a cylinder, gaps and holes."""
         columns, column, cylinder = self._of_section("columns"), self.cells[:, 1], self._of_section("cylinder")
         angle, radius = 2 * np.pi * (column + 0.5) / columns, 0.5 / np.sin(np.pi / np.maximum(columns, 2))
-        down = self.table.depth_m * 1000 / self.patch_mm
+        down = (self.table.depth_m - self._lost_above_m()) * 1000 / self.patch_mm
         return np.column_stack([
             np.where(cylinder, radius * np.cos(angle), column - (columns - 1) / 2),
             np.where(cylinder, radius * np.sin(angle), 0),
@@ -138,8 +156,8 @@ class CoreLayout:
 
     @property
     def spacing_m(self) -> float:
-        """The distance between adjacent patches."""
-        return self.patch_mm / 1000
+        """The usual depth between adjacent patches."""
+        return float(np.median(self.row_m))
 
     def default_block_m(self) -> float:
         """A tenth of the core's length, but at most 3 m."""
@@ -156,7 +174,7 @@ class CoreLayout:
         starts = self.sections.patches.cumsum() - self.sections.patches
         order = np.argsort(depth_m)
         ordered_m = depth_m[order]
-        for section, start in zip(self.sections.itertuples(), starts, strict=True):
+        for section, start, row_m in zip(self.sections.itertuples(), starts, self.row_m, strict=True):
             points = order[slice(*np.searchsorted(ordered_m, [section.top_m, section.bottom_m]))]
             inside = (hole[points] == section.hole) & (x_mm[points] >= 0) & (x_mm[points] <= section.width_mm + 0.1)
             points = points[inside & ((found[points] < 0) | (named is not None and named[points] == section.section))]
@@ -166,7 +184,7 @@ class CoreLayout:
             grid[tuple(self.cells[start : start + section.patches].T)] = start + np.arange(section.patches)
             across_mm = x_mm[points] - section.left_mm - section.roll_mm
             across_mm = across_mm % section.span_mm if section.cylinder else across_mm
-            row = ((depth_m[points] - section.top_m) * 1000 / self.patch_mm + 1e-6).astype(int)
+            row = ((depth_m[points] - section.top_m) / row_m + 1e-6).astype(int)
             column = (across_mm / section.span_mm * section.columns + 1e-6).astype(int)
             found[points] = grid[row.clip(0, section.rows - 1), column.clip(0, section.columns - 1)]
         return found

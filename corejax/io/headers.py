@@ -55,6 +55,12 @@ COLUMNS = {
     "diameter": Column(r"(?:core)?diameter", "mm"),
     "up": Column(r"up"),
     **{f"crop_{edge}": Column(rf"crop{edge}(?:px)?", number=True) for edge in ("left", "top", "right", "bottom")},
+    "crop_tilt": Column(r"croptilt(?:deg)?", number=True),
+    "row_length": Column(r"rowlength", "m"),
+    "not_rock": Column(r"notrockpx"),
+    "markers": Column(r"depthmarkers"),
+    "doubt": Column(r"doubt"),
+    "draft": Column(r"draft"),
 }
 
 

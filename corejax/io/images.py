@@ -232,6 +232,21 @@ def as_rgb(image: Image.Image) -> Image.Image:
     return Image.fromarray(resample(image, (0, 0, *image.size), image.size)[..., :3])
 
 
+def turned_crop(image: Image.Image, box: Sequence[int], degrees: float) -> Image.Image:
+    """What lies in a box that is turned clockwise about its centre, in sRGB; transparent past the image's edge."""
+    left, top, right, bottom = box
+    centre, size = np.array([left + right, top + bottom]) / 2, np.array([right - left, bottom - top], int)
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    rotation = np.array([[cos, -sin], [sin, cos]])
+    reach = np.abs(rotation) @ size / 2 + 2
+    low, high = np.floor(centre - reach).clip(0), np.minimum(np.ceil(centre + reach), image.size)
+    around = _to_srgb(image.crop((*low, *high))).convert("RGBA")
+    matrix = np.column_stack([rotation, centre - low - rotation @ size / 2])
+    turned = around.transform(tuple(size.tolist()), Image.Transform.AFFINE, matrix.ravel(), Image.Resampling.BICUBIC)
+    turned.info = {}  # its colour profile has been applied
+    return turned
+
+
 def has_picture(patches: np.ndarray) -> np.ndarray:
     """Which of the patches [N, H, W, 3 or 4] are mostly opaque and more than one flat value."""
     channels = patches.shape[-1]

@@ -37,8 +37,12 @@ def _null_rows(depth: float, step: float) -> int:
     return 0
 
 
-def las_text(hole: str, shares: pd.DataFrame, edges: np.ndarray, unit: str = "m") -> str:
+def las_text(
+    hole: str, shares: pd.DataFrame, edges: np.ndarray, unit: str = "m", recovery: np.ndarray | None = None
+) -> str:
     """A curve for each column of `shares`, whose rows are the even bins between `edges`, in "m" or "ft".
+
+    `recovery`, for the same bins, is one more curve.
 
     A row's depth is its bin's top, since LAS wants depths on multiples of the step. LAS is ASCII and gives dots and
     colons a meaning, so the exact names stand in the ~Other section, as JSON.
@@ -47,12 +51,16 @@ def las_text(hole: str, shares: pd.DataFrame, edges: np.ndarray, unit: str = "m"
     above, below = _null_rows(float(edges[0]), -step), _null_rows(float(edges[-2]), step)
     depths = (edges[0] + step * np.arange(-above, len(shares) + below)).round(6)
     values = np.pad(shares.to_numpy(float), [(above, below), (0, 0)], constant_values=np.nan)
-    mnemonics = distinct(["DEPT", *map(_mnemonic, classes)])[1:]
+    own = ["DEPT"] if recovery is None else ["DEPT", "RECOVERY"]
+    mnemonics = distinct([*own, *map(_mnemonic, classes)])[len(own) :]
     las.well["WELL"].value = _header_text(hole)
     las.well["NULL"].value = _NULL
     las.append_curve("DEPT", depths, unit=_UNITS[unit], descr="Top of the depth bin")
     for mnemonic, name, curve in zip(mnemonics, classes, values.T, strict=True):
         las.append_curve(mnemonic, curve, unit="frac", descr=f"Share of {_header_text(name)}")
+    if recovery is not None:
+        padded = np.pad(recovery, (above, below), constant_values=np.nan)
+        las.append_curve("RECOVERY", padded, unit="frac", descr="Length of core over the depth drilled")
     las.other = json.dumps({"hole": hole, "classes": dict(zip(mnemonics, classes, strict=True))})
     del las.version["DLM"]  # belongs to LAS 3.0
     text, limits = io.StringIO(newline="\r\n"), {"STRT": depths[0], "STOP": depths[-1], "STEP": step}

@@ -71,8 +71,11 @@ class Block(nn.Module):
 class DinoV2(nn.Module):
     """Normalised images [N, H, W, 3] -> the mean token after each of 12 blocks, then the final class token.
 
-    Each is [N, 384], float32. Pixels past the last whole token of 14 px are not seen.
+    Each is [N, 384], float32. Pixels past the last whole token of 14 px are not seen. With `token_blocks`, it gives
+    every token after each of those blocks instead, as [N, rows * columns * 384].
     """
+
+    token_blocks: tuple[int, ...] = ()
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
@@ -84,10 +87,13 @@ class DinoV2(nn.Module):
         grid = places[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, _WIDTH)
         grid = jnp.einsum("ri,cj,ijd->rcd", _bicubic(rows), _bicubic(columns), grid).reshape(-1, _WIDTH)
         x = jnp.concatenate([jnp.tile(first + places[:, :1], (n, 1, 1)), x + grid], axis=1).astype(images.dtype)
-        stages = []
+        stages, tokens = [], []
         for i in range(_BLOCKS):
             x = Block(x.shape[1], name=f"layer_{i}")(x.reshape(-1, _WIDTH)).reshape(x.shape)
             stages.append(x[:, 1:].mean(1, dtype=jnp.float32))
+            tokens.append(x[:, 1:].reshape(n, -1))
+        if self.token_blocks:
+            return [tokens[i] for i in self.token_blocks]
         return [*stages, nn.LayerNorm(name="layernorm")(x[:, 0]).astype(jnp.float32)]
 
 

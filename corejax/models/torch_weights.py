@@ -17,10 +17,14 @@ from corejax.models.weights import fit_kernel, random_variables, transfer
 
 _TORCH_NAMES = {"kernel": "weight", "scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 _FULL_SIZE_PX = 224  # no kernel is cropped at this size
+_WITHOUT_DOWNLOAD = "fetch its model.safetensors elsewhere and pass it to `init`, or use `init` random"
 
 
-def published_file(network: Network) -> Path:
-    """torchvision's ImageNet weights, or DINOv2's own, downloaded from Hugging Face the first time."""
+def published_file(network: Network, offline: str = _WITHOUT_DOWNLOAD) -> Path:
+    """torchvision's ImageNet weights, or DINOv2's own, downloaded from Hugging Face the first time.
+
+    `offline` says what else to do, if that fails.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     if not network.architecture.published:
@@ -37,8 +41,7 @@ def published_file(network: Network) -> Path:
                 " set HF_HOME to a folder that you can write to"
             ) from error
         raise CorejaxError(
-            f"cannot download {repository} from huggingface.co ({type(error).__name__});"
-            f" connect, or fetch its {name} elsewhere and pass it to `init`, or use `init` random"
+            f"cannot download {repository} from huggingface.co ({type(error).__name__}); connect, or {offline}"
         ) from error
 
 

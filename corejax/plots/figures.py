@@ -70,7 +70,7 @@ def _bars(values: np.ndarray, palette: np.ndarray) -> list[np.ndarray]:
 
 @style()
 def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> str:
-    """The doubtful intervals, the largest class, all classes stacked, and a track for each class.
+    """The doubtful intervals, the largest class, all classes stacked, a track for each class, and any recovery.
 
     The tracks are one picture on one axis, since an axis for each would take most of a report's time.
     """
@@ -78,6 +78,11 @@ def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> 
     tracks = _bars(
         shares.fillna(0).to_numpy(), (255 * to_rgba_array([*colours, "white"])[:, :3]).round().astype(np.uint8)
     )
+    names = list(shares)
+    if profile.recovery is not None:
+        recovery = _coarse(profile, pd.DataFrame(profile.recovery))[1].fillna(0).to_numpy()
+        tracks.append(_bars(recovery, np.array([[130, 130, 140], [255, 255, 255]], np.uint8))[-1])
+        names.append("Recovery")
     tracks = [np.pad(track, [(0, 0), (0, _GAP_PX), (0, 0)], constant_values=255) for track in tracks]
     starts, width_in = np.cumsum([0, *(track.shape[1] for track in tracks)]), max(11.5, 0.75 * len(colours) + 4)
     figure = Figure((width_in, 8))
@@ -92,7 +97,7 @@ def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> 
         "Check",
         "Largest\nclass",
         "All classes",
-        *(_title(name, 11 if len(colours) > 7 else 18) for name in shares),
+        *(_title(name, 11 if len(colours) > 7 else 18) for name in names),
     ]
     for title, middle in zip(titles, [-_TRACK_PX / 3, *(starts[:-1] + starts[1:] - _GAP_PX) / 2], strict=True):
         axis.text(middle, 1.01, title, ha="center", va="bottom", transform=axis.get_xaxis_transform())

@@ -27,6 +27,14 @@ def picture(image: Image.Image | np.ndarray, kind: str = "jpeg") -> str:
     return data_uri(content.getvalue(), kind)
 
 
+def jpeg(pixels: np.ndarray, scale: float = 1) -> bytes:
+    """uint8 pixels as a JPEG file."""
+    image, content = Image.fromarray(pixels), io.BytesIO()
+    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
+    image.resize(size, Image.Resampling.BOX).save(content, "JPEG", quality=88)
+    return content.getvalue()
+
+
 def mosaic(patches: np.ndarray, cells: np.ndarray, shape: tuple[int, int], background: int = 255) -> np.ndarray:
     """Patches [N, px, px, C] at their cells [N, 2] of a grid of `shape` (rows, columns), as one image."""
     px = patches.shape[1]
@@ -53,7 +61,7 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
     sections, palette = layout.sections, np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)
     shown_px = min(max(_STRIP_WIDTH_PX / sections["columns"].max(), 2), 15)
     px = min(max(int(math.sqrt(_CORE_PIXELS / len(patches))), 1), patches.shape[1], math.ceil(3 * shown_px))
-    sections = sections.assign(start=sections.patches.cumsum() - sections.patches)
+    sections = sections.assign(start=sections.patches.cumsum() - sections.patches, row_m=layout.row_m)
     rows_per_strip, strips = int(_STRIP_HEIGHT_PX / shown_px), []
     for section in sections[sections.patches > 0].sort_values(["hole", "top_m"]).itertuples():
         rows = layout.cells[section.start : section.start + section.patches, 0]
@@ -65,7 +73,7 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
                 (shape[1] * px, shape[0] * px), Image.Resampling.BOX
             )
             classes = mosaic(palette[class_ids[ids], None, None], cells, shape)
-            top_m, bottom_m = section.top_m + np.array([first, first + shape[0]]) * layout.patch_mm / 1000
+            top_m, bottom_m = section.top_m + np.array([first, first + shape[0]]) * section.row_m
             size = round(shape[1] * shown_px), round(shape[0] * shown_px)
             strips.append(Strip(section.hole, top_m, bottom_m, *size, picture(core), picture(classes, "png")))
     return strips

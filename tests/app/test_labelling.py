@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 import urllib.error
@@ -21,15 +20,6 @@ def unlabelled(run):
 
 def saved(run):
     return pd.read_csv(run / "labels.csv")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-background-networking"])
 
 
 def opened(browser, address):

@@ -10,7 +10,7 @@ from PIL import Image, ImageCms
 
 import corejax
 from corejax import CorejaxError
-from corejax.core.sections import QUARTER_TURNS
+from corejax.core.crops import QUARTER_TURNS
 from corejax.data.neighbours import Neighbours
 from corejax.io import images
 from tests.samples import ingested, noise, sections_table, smooth, snapshot

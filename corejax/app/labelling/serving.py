@@ -1,24 +1,19 @@
 """`corejax label`."""
 
 import contextlib
-import logging
-import secrets
-import socket
-import threading
-import webbrowser
 from collections.abc import Iterator
 from pathlib import Path
 
 import filelock
-from werkzeug.serving import make_server
+from flask import request
 
 from corejax.app.folder import writing
 from corejax.app.label_record import LabelRecord
 from corejax.app.label_tables import follow_main_table, load_table
 from corejax.app.labelling.live_model import LiveModel
-from corejax.app.labelling.server import create_app
 from corejax.app.labelling.session import Session
 from corejax.app.labelling.views import CoreViews
+from corejax.app.local_server import Routes, check_port, jpeg_response, serving_page
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.classifier.features import PatchFeatures
 from corejax.data.layout import CoreLayout
@@ -27,7 +22,22 @@ from corejax.errors import CorejaxError
 from corejax.io.files import PathLike
 from corejax.io.headers import ColumnChoices
 from corejax.io.tables import read_table
-from corejax.progress import say
+
+
+def _routes(session: Session) -> Routes:
+    tile = f"<int(max={len(session.layout.sections) - 1}):section>/<int(max=1000000):tile>"
+    patch, views = f"<int(max={len(session.layout.cells) - 1}):patch>", session.views
+    return {
+        "GET core": session.core,
+        "GET state": session.state,
+        f"GET cells/{tile}": session.cells,
+        f"GET tile/{tile}/<int(min=1):px>": lambda **where: jpeg_response(views.tile(**where)),
+        f"GET patch/{patch}": lambda patch: jpeg_response(views.surroundings(patch)),
+        "GET cards": lambda: session.cards(request.args.get("like", type=int), request.args.get("page", 0, int)),
+        "POST label": lambda: session.label(request.get_json()),
+        "POST undo": lambda: session.undo(request.get_json()),
+        "POST class": lambda: session.name_class(request.get_json()),
+    }
 
 
 @contextlib.contextmanager
@@ -39,8 +49,7 @@ def serving(
     columns: ColumnChoices = None,
 ) -> Iterator[str]:
     """Serve the labelling page on loopback, and yield its address. Other commands may use the run meanwhile."""
-    if not 0 <= port <= 65535:
-        raise CorejaxError(f"`port` is {port}: give one from 1 to 65535")
+    check_port(port)
     with writing(folder) as run:
         embed(run)
     store = run.store
@@ -58,23 +67,6 @@ def serving(
             follow_main_table(record, lambda path, choices: read_table(path, optional_columns=choices))
             if labels and Path(labels).resolve() != record.file.path.resolve():
                 load_table(record, read_table(labels, columns), hole, is_main=False)
-        secret = secrets.token_urlsafe(16)
         live_model = stack.enter_context(contextlib.closing(LiveModel(features, Blocks.cut(layout))))
         session = Session(record, live_model, CoreViews(layout, store.patches))
-        logging.getLogger("werkzeug").setLevel(logging.WARNING)
-        listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
-        server = make_server("127.0.0.1", port, create_app(session, secret), threaded=True, fd=listener.fileno())
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        stack.callback(server.shutdown)
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/"
-
-
-def serve_until_interrupted(address: str, folder: PathLike, browser: bool) -> None:
-    """Announce the page, and wait for Ctrl-C."""
-    with contextlib.suppress(KeyboardInterrupt):
-        print(address, flush=True)
-        say(f"label: open that address. Stop with Ctrl-C, and then run `corejax classify {folder}`")
-        if browser:
-            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-        while not threading.Event().wait(1):  # a wait without end would not see Ctrl-C on Windows
-            pass
+        yield stack.enter_context(serving_page("label", _routes(session), port))

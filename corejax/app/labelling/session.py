@@ -68,10 +68,10 @@ class Session:
     def core(self) -> dict[str, Any]:
         """The sections, which never change."""
         layout, unit = self.layout, self.record.run.depth_unit
-        sections = layout.sections[["hole", "section", "top_m", "bottom_m", "rows", "columns"]].to_dict("records")
+        sections = layout.sections[["hole", "section", "top_m", "bottom_m", "rows", "columns"]]
         return {
-            "sections": sections,
-            "patch_m": layout.spacing_m,
+            "sections": sections.assign(row_m=layout.row_m).to_dict("records"),
+            "patch_m": layout.patch_mm / 1000,
             "tile_rows": TILE_ROWS,
             "unit": unit,
             "unit_m": METRES_PER[unit],

@@ -1,23 +1,13 @@
 """The pieces of core that the page asks for."""
 
-import io
-
 import numpy as np
-from PIL import Image
 
 from corejax.data.layout import CoreLayout
-from corejax.plots.pictures import mosaic
+from corejax.plots.pictures import jpeg, mosaic
 
 TILE_ROWS = 32
 _AROUND = 1  # patches on each side of a suggestion
 _BACKGROUND = 235
-
-
-def _jpeg(pixels: np.ndarray, scale: float = 1) -> bytes:
-    image, content = Image.fromarray(pixels), io.BytesIO()
-    size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-    image.resize(size, Image.Resampling.BOX).save(content, "JPEG", quality=88)
-    return content.getvalue()
 
 
 class CoreViews:
@@ -41,7 +31,7 @@ class CoreViews:
         ids, record = self.tile_patches(section, tile), self.layout.sections.iloc[section]
         shape = max(1, min(TILE_ROWS, record.rows - tile * TILE_ROWS)), record["columns"]
         pixels = mosaic(self.patches[ids], self.layout.cells[ids] - [tile * TILE_ROWS, 0], shape, _BACKGROUND)
-        return _jpeg(pixels, min(1, px / self.patches.shape[1]))
+        return jpeg(pixels, min(1, px / self.patches.shape[1]))
 
     def surroundings(self, patch: int) -> bytes:
         """The patch in the middle of its neighbours, as JPEG."""
@@ -51,4 +41,4 @@ class CoreViews:
         if record.cylinder and record["columns"] >= side:
             cells[:, 1] %= record["columns"]
         near = (cells[:, 1] >= 0) & (cells[:, 1] < side)
-        return _jpeg(mosaic(self.patches[ids[near]], cells[near], (side, side), _BACKGROUND))
+        return jpeg(mosaic(self.patches[ids[near]], cells[near], (side, side), _BACKGROUND))

@@ -9,13 +9,25 @@ from PIL import Image
 
 from corejax.app.pages.page import render
 from corejax.core.cutting import grid_across, map_sections, upright
+from corejax.core.row_marks import is_in_boxes
 from corejax.core.sections import Section
+from corejax.io.images import Box
 from corejax.plots.pictures import picture
 from corejax.settings import IngestSettings
 
 _PIXELS = 24_000_000  # in all the pictures together
+_PINK = 238, 51, 119
 _SHOWN_PX_PER_MM = 0.7
 _LARGEST_SHOWN_PX = (420, 1080)  # a wider section is shrunk, and a longer one is cut into pieces
+
+
+def _tinted(pixels: np.ndarray, section: Section, box: Box) -> np.ndarray:
+    """A piece of the whole width of a section, in pink where it is not rock."""
+    if not section.not_rock:
+        return pixels
+    down = np.linspace(box[1], box[3], len(pixels))[:, None] / section.size_px[1]
+    covered = is_in_boxes(*section.crop_box.to_pixels(np.linspace(0, 1, pixels.shape[1]), down), section.not_rock)
+    return np.where(covered[..., None], pixels // 2 + np.array(_PINK, np.uint8) // 2, pixels)
 
 
 def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults: list[str], unit: str) -> str:
@@ -45,11 +57,9 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
                 "row": settings.patch_mm,
                 "rows": (length_mm + 1e-6) // settings.patch_mm * settings.patch_mm,
             }
-            depths = {
-                "top_m": section.top_m + start_mm / 1000,
-                "bottom_m": section.top_m + (start_mm + length_mm) / 1000,
-            }
-            source = picture(upright(image, section, box, (width, height))[..., :3])
+            ends_m = section.top_m + np.array([start_mm, start_mm + length_mm]) / 1000 / section.recovery
+            depths = dict(zip(("top_m", "bottom_m"), ends_m, strict=True))
+            source = picture(_tinted(upright(image, section, box, (width, height))[..., :3], section, box))
             found.append(
                 {
                     "section": section,

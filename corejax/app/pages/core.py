@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from corejax.app.pages.page import render
+from corejax.app.results import CLUSTER_MODEL
 from corejax.classifier.predictions import Predictions
 from corejax.core.groups import Logs
 from corejax.core.profiles import DOUBTFUL_BELOW, doubtful_intervals
@@ -22,7 +23,8 @@ def _core_parts(
     logs: Logs, layout: CoreLayout, patches: np.ndarray, predictions: Predictions, colours: list[str]
 ) -> dict[str, Any]:
     profiles, group_logs = logs.profiles, logs.group_logs
-    holes, length_m = [profile.hole for profile in profiles], (layout.sections.bottom_m - layout.sections.top_m).sum()
+    holes, spans_m = [profile.hole for profile in profiles], layout.sections.bottom_m - layout.sections.top_m
+    length_m = spans_m @ layout.recovery
     doubtful = doubtful_intervals(layout, predictions.confidence)
     thickest = doubtful.iloc[
         np.argsort((doubtful.top_m - doubtful.bottom_m).round(3).to_numpy(), kind="stable")[:_DOUBTFUL_LISTED]
@@ -39,6 +41,7 @@ def _core_parts(
         "title": f"Core log of {', '.join(holes) if len(holes) <= 4 else f'{len(holes)} holes'}",
         "facts": [
             (f"{length_m / METRES_PER[profiles[0].unit]:,.1f} {profiles[0].unit}", "of core"),
+            *([(f"{100 * length_m / spans_m.sum():.0f} %", "recovery")] if "recovery" in layout.sections else []),
             (f"{len(patches):,}", f"patches of {layout.patch_mm:g} mm"),
         ],
         "strips": pictures.core_strips(layout, patches, predictions.class_ids, colours),
@@ -69,6 +72,7 @@ def core_page(
     return render(
         "core.html",
         metrics=metrics,
+        are_clusters=metrics["model"] == CLUSTER_MODEL,
         unit=unit,
         unfamiliar=predictions.is_unfamiliar.mean(),
         colours=colours,

@@ -11,6 +11,7 @@ from corejax.app.input_tables import InputTables
 from corejax.app.label_record import LabelRecord
 from corejax.app.provenance import provenance
 from corejax.app.results import (
+    CLUSTER_MODEL,
     FAMILIARITY,
     Metrics,
     read_metrics,
@@ -22,6 +23,8 @@ from corejax.app.results import (
 from corejax.app.runner import Stage
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.classifier.classifier import Classifier
+from corejax.classifier.clusters import cluster_patches
+from corejax.classifier.features import PatchFeatures
 from corejax.progress import say
 from corejax.settings.core import ClassifySettings
 
@@ -50,17 +53,35 @@ def _report_unused(record: LabelRecord) -> None:
         say(f"classify: no patch is labelled {', '.join(lost)}, so it cannot be predicted")
 
 
+def _cluster(run: Run, stage: Stage, settings: ClassifySettings) -> Metrics:
+    features = PatchFeatures.of_embeddings(read_embeddings(run), run.store.layout)
+    predictions = cluster_patches(features, settings.seed)
+    metrics = {"model": CLUSTER_MODEL, "classes": predictions.classes, "macro_f1": None, "per_class": {}}
+    metrics |= provenance(settings_so_far(run, "pretrain") | {"classify": settings.values()})
+    stage.commit(
+        lambda folder: write_predictions(folder, run, predictions, metrics),
+        settings=settings.values(),
+        model=MODEL_VERSION,
+    )
+    say(
+        f"classify: with no labels, these are clusters and not kinds of rock; name some with `corejax label {run.path}`"
+    )
+    return metrics
+
+
 def _classify(run: Run, tables: InputTables, choices: Choices, redo: bool) -> Metrics:
     stage, layout = Stage(run, "classify", choices), run.store.layout
     settings = stage.settings(ClassifySettings)
     with (record := LabelRecord(run)).editing():
         take_in_labels(record, tables, stage)
-        labels = record.require_classes(2)
+        labels = record.require_classes(2) if record.changes else None
     is_current = stage.is_current(*classify_inputs(run, settings.values(), record))
     if is_current and not redo and (run.record("finetune") or has_present_model(run)):
         finetuned = "; the fine-tuned result stands, unless you add --redo" if run.record("finetune") else ""
         say(f"classify: up to date{finetuned}")
         metrics = read_metrics(run)
+    elif labels is None:
+        metrics = _cluster(run, stage, settings)
     else:
         _report_unused(record)
         classifier, predictions = Classifier.fit_predict(read_embeddings(run), layout, labels, settings)

@@ -14,7 +14,15 @@ from corejax.app.folder import Run
 from corejax.app.initial_weights import init_fingerprint, init_network
 from corejax.app.label_record import LabelRecord
 from corejax.app.provenance import provenance
-from corejax.app.results import Metrics, read_familiarity, read_metrics, settings_so_far, summary, write_predictions
+from corejax.app.results import (
+    Metrics,
+    read_familiarity,
+    read_metrics,
+    refuse_clusters,
+    settings_so_far,
+    summary,
+    write_predictions,
+)
 from corejax.app.runner import Stage
 from corejax.app.stages.embed import embed, read_embeddings
 from corejax.app.watching import Watchers
@@ -116,6 +124,7 @@ def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
     init = _resolved_init(settings, run.require("pretrain")["settings"]["arch"])
     start = init if init == "pretrained" else init_fingerprint(init)
     hosts.on_first(lambda: check_labels_seen(run))
+    refuse_clusters(run, hosts.on_first(lambda: read_metrics(run)))
     embed(run)
     has_batch_size = "batch_size" in stage.options or settings.supervised  # a few labels would not fill a larger one
     settings, most_steps = following_device(run, settings, has_batch_size)

@@ -13,7 +13,7 @@ from corejax.app.results import Metrics, predictions_key, read_predictions
 from corejax.app.runner import Stage
 from corejax.classifier.predictions import Predictions
 from corejax.core.groups import Expert, GroupLog, Groups, Logs, correlations, group_f1, read_expert, resolve_groups
-from corejax.core.profiles import class_profiles, doubtful_intervals, intervals_of_most
+from corejax.core.profiles import class_profiles, doubtful_intervals, intervals_of_most, recovery_table
 from corejax.data.layout import CoreLayout, Layout
 from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, safe_file_names, write_json, write_text
@@ -87,9 +87,12 @@ def _write_logs(folder: Path, logs: Logs, layout: CoreLayout, predictions: Predi
     write_table(folder / "coverage.csv", pd.concat([profile.coverage_table() for profile in logs.profiles]))
     write_table(folder / "doubtful.csv", in_unit(doubtful_intervals(layout, predictions.confidence), unit))
     write_table(folder / "unfamiliar.csv", in_unit(intervals_of_most(layout, predictions.is_unfamiliar), unit))
+    write_table(folder / "recovery.csv", in_unit(recovery_table(layout), unit))
     stems = safe_file_names(profile.hole for profile in logs.profiles)
     for stem, profile, own in zip(stems, logs.profiles, intervals, strict=True):
-        write_text(folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.edges, unit))
+        write_text(
+            folder / f"{stem}.las", las_text(profile.hole, profile.shares, profile.edges, unit, profile.recovery)
+        )
         write_table(folder / f"{stem}.striplog.csv", own.iloc[:, 1:].set_axis(_STRIPLOG_HEADINGS, axis=1))
 
 

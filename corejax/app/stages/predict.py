@@ -17,6 +17,7 @@ from corejax.app.results import (
     Metrics,
     predictions_key,
     read_predictions,
+    refuse_clusters,
     say_unfamiliar,
     set_depth_unit,
     write_predictions,
@@ -123,6 +124,7 @@ def predict_stage(source: Run, out: PathLike, tables: InputTables, arch: nn.Modu
     metrics = hosts.on_first(lambda: read_predictions(source)[1])
     if metrics.get("scored_on_training_run"):
         raise CorejaxError(f"{source.path} holds predictions, not a model; give the run that was trained")
+    refuse_clusters(source, metrics)
     log_options = _log_options(source, metrics["classes"])
 
     def check_kind(store: Store, _: LabelRecord) -> None:

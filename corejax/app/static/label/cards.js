@@ -1,6 +1,6 @@
 // The panel of suggested patches, or of those that look like one patch.
 
-import { byId, call, element } from "./api.js";
+import { byId, call, element } from "../api.js";
 
 export class Cards {
   constructor(handlers) {

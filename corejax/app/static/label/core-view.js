@@ -1,6 +1,6 @@
 // The core on a canvas. Only the tiles in view are fetched and drawn, so a hole's length costs nothing.
 
-import { call } from "./api.js";
+import { call } from "../api.js";
 
 const OVERVIEW = 26; // px: the whole hole, as a scroll bar
 const SCALE = 104; // px: the right edge of the depth scale
@@ -66,11 +66,12 @@ export class CoreView {
   }
 
   *visible() {
-    const span = this.core.tile_rows * this.core.patch_m, bottom = this.depthAt(this.canvas.clientHeight);
+    const bottom = this.depthAt(this.canvas.clientHeight);
     for (const section of this.sections) {
+      const span = this.core.tile_rows * section.row_m, tall = section.row_m * this.pxPerM; // lost core stretches a row
       const last = Math.min(section.rows / this.core.tile_rows, (bottom - section.top_m) / span);
       for (let number = Math.max(0, Math.floor((this.top - section.top_m) / span)); number < last; number++) {
-        yield { section, number, tile: this.tile(`${section.index}/${number}`), y: this.yOf(section.top_m) };
+        yield { section, number, tile: this.tile(`${section.index}/${number}`), y: this.yOf(section.top_m), tall };
       }
     }
   }
@@ -103,8 +104,8 @@ export class CoreView {
 
   patchAt(x, y) {
     let found;
-    for (const { tile, y: top } of x > SCALE ? this.visible() : []) {
-      const row = Math.floor((y - top) / this.size), column = Math.floor((x - SCALE + this.left) / this.size);
+    for (const { tile, y: top, tall } of x > SCALE ? this.visible() : []) {
+      const row = Math.floor((y - top) / tall), column = Math.floor((x - SCALE + this.left) / this.size);
       found = tile.cells.find((cell) => cell[1] === row && cell[2] === column)?.[0] ?? found;
     }
     return found;
@@ -156,11 +157,11 @@ export class CoreView {
     Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
     const pen = canvas.getContext("2d"), x = SCALE - this.left;
     pen.scale(devicePixelRatio, devicePixelRatio);
-    for (const { section, number, tile, y } of this.visible()) {
+    for (const { section, number, tile, y, tall } of this.visible()) {
       this.fetch(tile);
       const first = number * this.core.tile_rows, rows = Math.min(this.core.tile_rows, section.rows - first);
-      if (tile.image) pen.drawImage(tile.image, x, y + first * size, section.columns * size, rows * size + 0.5);
-      for (const cell of tile.cells) this.paintCell(pen, cell, x + cell[2] * size, y + cell[1] * size);
+      if (tile.image) pen.drawImage(tile.image, x, y + first * tall, section.columns * size, rows * tall + 0.5);
+      for (const cell of tile.cells) this.paintCell(pen, cell, x + cell[2] * size, y + cell[1] * tall, tall);
     }
     this.paintScale(pen, height);
     if (this.drag?.kind === "interval") {
@@ -169,22 +170,22 @@ export class CoreView {
     }
   }
 
-  paintCell(pen, [patch, , , label, predicted], x, y) {
+  paintCell(pen, [patch, , , label, predicted], x, y, tall) {
     const size = this.size;
     if (this.overlay && predicted >= 0 && this.colours[predicted]) {
       pen.fillStyle = `${this.colours[predicted]}66`;
-      pen.fillRect(x, y, size, size);
+      pen.fillRect(x, y, size, tall);
     }
     if (label >= 0 && this.colours[label]) {
-      const inset = size > 12 ? size * 0.3 : 0;
+      const inset = size > 12 ? Math.min(size, tall) * 0.3 : 0;
       pen.fillStyle = "#fff";
-      if (inset) pen.fillRect(x + inset - 1.5, y + inset - 1.5, size - 2 * inset + 3, size - 2 * inset + 3);
+      if (inset) pen.fillRect(x + inset - 1.5, y + inset - 1.5, size - 2 * inset + 3, tall - 2 * inset + 3);
       pen.fillStyle = this.colours[label];
-      pen.fillRect(x + inset, y + inset, size - 2 * inset, size - 2 * inset);
+      pen.fillRect(x + inset, y + inset, size - 2 * inset, tall - 2 * inset);
     }
     if (this.pending.has(patch) || patch === this.marked) {
       Object.assign(pen, { strokeStyle: patch === this.marked ? "#ee7733" : "#fff", lineWidth: 3 });
-      pen.strokeRect(x, y, size, size);
+      pen.strokeRect(x, y, size, tall);
     }
   }
 

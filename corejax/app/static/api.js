@@ -5,7 +5,7 @@ export async function call(path, body) {
   const response = await fetch(path, options).catch(() => null);
   if (response?.ok) return response.json();
   const answer = await response?.json().catch(() => null);
-  throw new Error(answer?.error ?? "the server is gone; run corejax label again and open its new address");
+  throw new Error(answer?.error ?? "the server is gone; run the command again and open its new address");
 }
 
 export function element(tag, properties, ...children) {

@@ -1,6 +1,6 @@
 // The classes, saving, undo and the keyboard.
 
-import { byId, call, element } from "./api.js";
+import { byId, call, element } from "../api.js";
 import { Cards } from "./cards.js";
 import { CoreView } from "./core-view.js";
 

@@ -1,0 +1,1 @@
+"""Photographs that hold several rows of core."""

@@ -45,9 +45,19 @@ def _cell(image: Path, table: Path) -> str:
 def _write_new(out: Path, table: pd.DataFrame) -> None:
     text = table_text(table)
     if out.exists() and out.read_bytes() != text.encode():
-        mend = "add new photographs to it with `append`" if "draft" in table else "delete it"
-        raise CorejaxError(f"{out} exists, and may hold your edits; {mend}, or give `out` another name")
+        append = "add new photographs to it with `append`, " * ("draft" in table)
+        raise CorejaxError(f"{out} exists, and may hold your edits; {append}delete it, or give `out` another name")
     write_text(out, text)
+
+
+def _is_untouched_draft(out: Path, trays: list[Tray]) -> bool:
+    """Whether a table is a draft of these same photographs, in which nothing has been changed."""
+    try:
+        kept = read_trays(table := read_table(out), image_sizes(table))
+    except CorejaxError:
+        return False
+    is_same = {(tray.hole, tray.image) for tray in kept} == {(tray.hole, tray.image) for tray in trays}
+    return is_same and all(tray.is_draft and not tray.rows[0].cells for tray in kept)
 
 
 def _write_trays(out: Path, trays: list[Tray], unit: str, append: bool) -> list[str]:
@@ -58,6 +68,8 @@ def _write_trays(out: Path, trays: list[Tray], unit: str, append: bool) -> list[
         listed = {_cell(table.image_path(tray.image), out) for tray in kept}
         trays = [tray for tray in trays if tray.image not in listed]
         write_text(out, table_text(tray_table([*kept, *trays], depth_unit_of(table))))
+    elif out.exists() and _is_untouched_draft(out, trays):
+        write_text(out, table_text(tray_table(trays, unit)))
     else:
         _write_new(out, tray_table(trays, unit))
     doubts = [f"check {Path(tray.image).name}: {tray.doubt}" for tray in trays if tray.doubt]

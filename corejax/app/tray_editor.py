@@ -10,13 +10,22 @@ from typing import Any
 import numpy as np
 from flask import request
 
-from corejax.app.local_server import check_port, jpeg_response, serving_page
+from corejax.app.local_server import Routes, check_port, jpeg_response, serving_page
 from corejax.core.crops import QUARTER_TURNS, CropBox, PixelBox
 from corejax.core.row_marks import Marker
 from corejax.core.sections import MOST_TILT_DEG, depth_unit_of, interval_faults
-from corejax.core.trays.carrying import Carrier
+from corejax.core.trays.carrying import Carrier, check_is_full
 from corejax.core.trays.table import checksum, image_sizes, read_trays, tray_table
-from corejax.core.trays.tray import Row, Tray, not_rock_of, with_depths, with_depths_pinned, with_lengths, with_not_rock
+from corejax.core.trays.tray import (
+    Row,
+    Tray,
+    doubts_of,
+    not_rock_of,
+    with_depths,
+    with_depths_pinned,
+    with_lengths,
+    with_not_rock,
+)
 from corejax.core.trays.views import View
 from corejax.errors import CorejaxError, refuse
 from corejax.io.files import PathLike, fingerprint, replacing
@@ -28,6 +37,7 @@ from corejax.plots.pictures import jpeg
 
 _SHOWN_PX = 2400
 _LEAST_PX = 4  # across a row
+_SAME_LENGTH = 0.02  # a row that is resized by less keeps its length in metres
 
 
 class TrayEditor:
@@ -115,15 +125,17 @@ class TrayEditor:
         """Give a photograph's rows to the others of its hole and folder that nobody has changed or accepted."""
         with self._changing(sent) as (trays, i):
             source = trays[i] = replace(trays[i], doubt="", is_draft=False)
-            carrier = Carrier(source, View.of_file(self._paths[source.image]))
             others = [j for j, tray in enumerate(trays) if tray.is_draft and self._rig(tray) == self._rig(source)]
+            check_is_full(source, [trays[j] for j in others])
+            carrier = Carrier(source, View.of_file(self._paths[source.image]))
 
             def carried(j: int) -> Tray:
                 return carrier.carried_to(trays[j], View.of_file(self._paths[trays[j].image]))
 
             largest = max(width * height for width, height in self._sizes.values())
             for j, tray in zip(others, list(map_images(carried, others, largest)), strict=True):
-                trays[j] = tray
+                doubts = doubts_of(tray, len(source.rows), trays[j - 1] if j else None)
+                trays[j] = replace(tray, doubt="; ".join(doubts))
         return self.state() | {"carried": len(others)}
 
     def _rig(self, tray: Tray) -> tuple[str, Path, bool]:
@@ -164,22 +176,31 @@ def _edited(tray: Tray, sent: dict[str, Any], size: tuple[int, int]) -> Tray:
         raise CorejaxError("a photograph needs a row; add the right one first, or delete its lines from the table")
     if not (np.isfinite([top_m, bottom_m, full_m]).all() and full_m > 0):
         raise CorejaxError("give the depths and the row's length as numbers, the length above zero")
-    shared = {heading: cell for heading, cell in tray.rows[0].cells.items() if heading.lower() != "section"}
-    rows = [
-        replace(
-            Row(tray.rows[0].crop, cells=shared) if row.get("id") is None else tray.rows[row["id"]],
-            crop=_checked_crop(row, size),
-            markers=tuple(Marker(round(px), float(depth_m)) for px, depth_m in row["markers"]),
-        )
-        for row in sent["rows"]
-    ]
-    lengths_px = [sorted(row.crop.size_px[1] for row in some) for some in (rows, tray.rows)]
-    is_rescaled = abs(full_m - max(row.length_m for row in tray.rows)) > 1e-4
-    if is_rescaled or lengths_px[0] != lengths_px[1] or not all(row.length_m for row in rows):
+    was = [tray.rows[row["id"]] if row.get("id") is not None else None for row in sent["rows"]]
+    rows = [_edited_row(tray, old, row, size) for old, row in zip(was, sent["rows"], strict=True)]
+    is_as_laid = was == list(tray.rows) and [row.crop.up for row in rows] == [row.crop.up for row in tray.rows]
+    if tray.is_draft and not is_as_laid:  # the draft's own depths no longer hold
+        drafted = {marker.depth_m for row in with_depths_pinned(tray.rows) for marker in row.markers}
+        rows = [replace(row, markers=tuple(m for m in row.markers if m.depth_m not in drafted)) for row in rows]
+    if abs(full_m - max(row.length_m for row in tray.rows)) > 1e-4:
         rows = with_lengths(rows, full_m)
     boxes = [CropBox(_whole_px(box)).within(size) for box in sent["not_rock"]]
     rows = with_not_rock(rows, [box.box for box in boxes if min(box.size_px) > 0])
+    if np.allclose((top_m, bottom_m), tray.span_m, rtol=0, atol=1e-4):
+        return replace(tray, doubt="", is_draft=False).with_rows(rows)
     return Tray(tray.hole, tray.image, with_depths(rows, top_m, bottom_m), is_draft=False)
+
+
+def _edited_row(tray: Tray, old: Row | None, sent: dict[str, Any], size: tuple[int, int]) -> Row:
+    """A row that is new, or of another length, has the tray's scale. A marker at an end stays at that end."""
+    crop, longest = _checked_crop(sent, size), max(tray.rows, key=lambda row: row.length_m)
+    shared = {heading: cell for heading, cell in tray.rows[0].cells.items() if heading.lower() != "section"}
+    ends = {round(old.crop.along_px(end)): round(crop.along_px(end)) for end in (0, 1)} if old else {}
+    markers = tuple(Marker(ends.get(round(px), round(px)), float(depth_m)) for px, depth_m in sent["markers"])
+    row = replace(old or Row(crop, cells=shared), crop=crop, markers=markers)
+    if old and abs(crop.size_px[1] / old.crop.size_px[1] - 1) < _SAME_LENGTH:
+        return row
+    return with_lengths([row], longest.length_m, longest.crop.size_px[1])[0]
 
 
 @contextlib.contextmanager
@@ -187,7 +208,7 @@ def serving(sections: PathLike, port: int = 0, columns: ColumnChoices = None) ->
     """Serve the page on loopback, and yield its address."""
     check_port(port)
     editor = TrayEditor(Path(sections), columns)
-    routes = {
+    routes: Routes = {
         "GET state": editor.state,
         "GET picture/<int:number>": lambda number: jpeg_response(editor.picture(number)),
         "POST save": lambda: editor.save(request.get_json()),

@@ -166,8 +166,8 @@ def parse_rows(table: Table, more: Sequence[str] = ()) -> tuple[pd.DataFrame, Fa
     """The table's columns, with their defaults. `not_rock` holds boxes and `markers` holds markers."""
     rows, faults = table.parse(REQUIRED, [*OPTIONAL, *more])
     rows["geometry"], rows["up"] = rows.geometry.str.lower().replace("", "flat"), rows.up.str.lower().replace("", "top")
-    marks, unit_m = {}, METRES_PER[depth_unit_of(table)]
-    for number, boxes, markers in zip(rows.index, rows.not_rock, rows.markers, strict=True):
+    marks, units_m = {}, pd.Series(table.scale_of("top"), rows.index)
+    for number, boxes, markers, unit_m in zip(rows.index, rows.not_rock, rows.markers, units_m, strict=True):
         try:
             marks[number] = parse_boxes(boxes), parse_markers(markers, unit_m)
         except ValueError as error:

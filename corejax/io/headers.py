@@ -57,6 +57,7 @@ COLUMNS = {
     **{f"crop_{edge}": Column(rf"crop{edge}(?:px)?", number=True) for edge in ("left", "top", "right", "bottom")},
     "crop_tilt": Column(r"croptilt(?:deg)?", number=True),
     "row_length": Column(r"rowlength", "m"),
+    "unfilled": Column(r"unfilled", "m"),
     "not_rock": Column(r"notrockpx"),
     "markers": Column(r"depthmarkers"),
     "doubt": Column(r"doubt"),

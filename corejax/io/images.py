@@ -241,8 +241,8 @@ def turned_crop(image: Image.Image, box: Sequence[int], degrees: float) -> Image
     reach = np.abs(rotation) @ size / 2 + 2
     low, high = np.floor(centre - reach).clip(0), np.minimum(np.ceil(centre + reach), image.size)
     around = _to_srgb(image.crop((*low, *high))).convert("RGBA")
-    matrix = np.column_stack([rotation, centre - low - rotation @ size / 2])
-    turned = around.transform(tuple(size.tolist()), Image.Transform.AFFINE, matrix.ravel(), Image.Resampling.BICUBIC)
+    matrix = np.column_stack([rotation, centre - low - rotation @ size / 2]).ravel().tolist()
+    turned = around.transform(tuple(size.tolist()), Image.Transform.AFFINE, matrix, Image.Resampling.BICUBIC)
     turned.info = {}  # its colour profile has been applied
     return turned
 

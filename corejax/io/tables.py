@@ -126,7 +126,7 @@ class Table:
         numeric = [name for name in frame if COLUMNS[name].unit or COLUMNS[name].number]
         numbers, misread = self._parse_numbers([places[name] for name in numeric if name in places])
         for name in numeric:
-            frame[name] = numbers[places[name]] * self._scale(name) if name in places else np.nan
+            frame[name] = numbers[places[name]] * self.scale_of(name) if name in places else np.nan
         if "hole" in places and "site" in places:  # IODP and ICDP tables keep the two apart
             frame["hole"] = frame.hole.where(frame.hole.str.len() > 1, frame.site + frame.hole)
         faults += misread
@@ -143,7 +143,7 @@ class Table:
         in_column = self.has("unit") and self.cells[self.place("unit")].map(unit_named).notna().any()
         return bool(self.unit_in_heading(name) or in_column)
 
-    def _scale(self, name: str) -> float | pd.Series:
+    def scale_of(self, name: str) -> float | pd.Series:
         """The unit is the heading's, or its partner's, or that in a column of units, or else our own."""
         if not (ours := COLUMNS[name].unit):
             return 1.0

@@ -65,8 +65,9 @@ def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, 
     rows_per_strip, strips = int(_STRIP_HEIGHT_PX / shown_px), []
     for section in sections[sections.patches > 0].sort_values(["hole", "top_m"]).itertuples():
         rows = layout.cells[section.start : section.start + section.patches, 0]
-        for first in range(0, section.rows, rows_per_strip):
-            shape = min(rows_per_strip, section.rows - first), section.columns
+        own_rows = math.ceil(section.rows / math.ceil(section.rows / rows_per_strip))
+        for first in range(0, section.rows, own_rows):
+            shape = min(own_rows, section.rows - first), section.columns
             ids = slice(*(section.start + rows.searchsorted([first, first + shape[0]])))
             cells = layout.cells[ids] - [first, 0]
             core = Image.fromarray(mosaic(patches[ids], cells, shape)).resize(

@@ -73,6 +73,51 @@ def test_a_save_keeps_typed_depths_other_columns_and_edits_made_meanwhile(table)
         editor.undo()
 
 
+def resized(editor, photo, row, by_px):
+    sent = editor.state()["trays"][photo]
+    sent["rows"][row]["box"] = np.add(sent["rows"][row]["box"], by_px).tolist()
+    editor.save(sent)
+    return rows_of(editor.path)
+
+
+def test_resizing_a_row_keeps_the_scale_and_what_was_typed(table):
+    rows = rows_of(table).drop(index=10)
+    rows.loc[0, "bottom_m"], rows.loc[1, ["top_m", "row_length_m"]] = 0.9, (1.25, 0.95)
+    rows.to_csv(table, index=False)
+    editor = TrayEditor(table)
+    now = resized(editor, 0, 1, [-8, 0, 0, 0])
+    assert np.allclose(
+        now[["top_m", "bottom_m", "row_length_m"]], rows[["top_m", "bottom_m", "row_length_m"]], atol=0.002
+    )
+    assert list(resized(editor, 2, 0, [-45, 0, 45, 0]).row_length_m[6:9]) == [1.09, 1, 1]
+    assert resized(editor, 3, 0, [0, 0, -500, 0]).row_length_m.iloc[-1] == 0.5
+
+
+@pytest.mark.parametrize("is_carried", [False, True])
+def test_a_missed_row_gets_the_depths_that_were_taken_for_empty_tray(table, is_carried):
+    truth, missed = rows_of(table), TrayEditor(table).state()["trays"][2]["rows"][1] | {"id": None}
+    short = truth.drop(index=7)
+    short.loc[8, ["top_m", "bottom_m", "unfilled_m"]] = 10, 11, 1
+    redrafted(table, lambda _: short)
+    first, _, sent, _ = (editor := TrayEditor(table)).state()["trays"]
+    sent["rows"].insert(1, missed)
+    editor.carry(first) if is_carried else editor.save(sent)
+    assert np.allclose(rows_of(table).bottom_m, truth.bottom_m, atol=0.02) and not rows_of(table).unfilled_m.any()
+
+
+def test_a_part_filled_tray_is_not_carried_keeps_its_gaps_and_can_be_reversed(table):
+    rows = rows_of(table)
+    rows.loc[9, "top_m"], rows.loc[10, ["top_m", "bottom_m"]] = 12, (13.4, 14)
+    redrafted(table, lambda _: rows)
+    first, *_, last = (editor := TrayEditor(table)).state()["trays"]
+    with pytest.raises(CorejaxError, match="part-filled"):
+        editor.carry(last)
+    last = editor.carry(first)["trays"][-1]
+    assert list(rows_of(table).top_m[9:]) == [12, 13.4] and "empty tray" in last["doubt"]
+    editor.save(last | {"rows": last["rows"][::-1]})
+    assert np.allclose(rows_of(table).top_m[9:], [12, 12.75], atol=0.02)
+
+
 @pytest.mark.parametrize(
     "change", [{"rows": []}, {"rows": [{"id": 9}]}, {"bottom_m": -1}, {"full_m": None}, {"not_rock": [[1]]}]
 )
@@ -84,6 +129,7 @@ def test_a_bad_save_changes_nothing(table, change):
 
 
 def test_the_page(browser, table):
+    expect = pytest.importorskip("playwright.sync_api").expect
     redrafted(table, lambda rows: rows)
     rows = rows_of(table)
     rows.assign(doubt=np.where(rows.image.str.contains("box 3"), "<b>odd</b>", "")).to_csv(table, index=False)
@@ -143,5 +189,6 @@ def test_the_page(browser, table):
         page.fill("#bottom_m", "2")
         page.keyboard.press("Enter")
         page.locator("#failure").get_by_text("Not saved: the top").wait_for()
-        assert page.input_value("#bottom_m") == "12" and page.inner_text("#status") == ""
+        expect(page.locator("#bottom_m")).to_have_value("12")
+        assert page.inner_text("#status") == ""
     assert len(corejax.ingest(table, table.parent / "run")) > 3000

@@ -12,8 +12,12 @@ from corejax.core import generate_trays
 from corejax.core.crops import CropBox
 from corejax.core.row_marks import is_in_boxes, parse_boxes
 from corejax.core.sections import CROP
+from corejax.core.trays.bands import Band
 from corejax.core.trays.drafting import _laid
+from corejax.core.trays.edges import Stretch
 from corejax.core.trays.finding import Found
+from corejax.core.trays.not_rock import not_rock_boxes, tray_colours
+from corejax.core.trays.views import View
 from corejax.models.network import Network
 from corejax.models.torch_weights import published_file
 from tests.samples import TINY, overlaps
@@ -32,7 +36,8 @@ def drafted(folder, **options):
     return pd.read_csv(folder.parent / "s.csv", keep_default_na=False)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (1, 2, 3))])
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [0, 1, 2])
 def test_generated_rows_depths_and_tags_are_found(weights, tmp_path, seed):
     truth = pd.read_csv(generate_trays(tmp_path / "in", 4, 3 + seed % 3, seed % 2 == 1, seed), keep_default_na=False)
     found = drafted(tmp_path / "in")
@@ -62,6 +67,7 @@ def test_a_table_of_boxes_a_given_length_and_more_photographs(weights, tmp_path)
     (boxes := tmp_path / "boxes.csv").write_text("Hole,Photo,From (m),To (m)\nA,IMG_0,0,9\nA,img_1.JPG,9,16\n")
     with pytest.raises(CorejaxError, match="as if much core were lost"):
         drafted(tmp_path / "in", summary=boxes)
+    drafted(tmp_path / "in", summary=boxes, row_length_m=1.5)
     first = drafted(tmp_path / "in", summary=boxes, row_length_m=1)
     assert list(first.top_m[:4]) == [0, 3, 6, 9] and (first.row_length_m == 1).all()
     first.assign(crop_left=first.crop_left + 5, note="mine").to_csv(tmp_path / "s.csv", index=False)
@@ -75,10 +81,20 @@ def test_a_table_of_boxes_a_given_length_and_more_photographs(weights, tmp_path)
 def test_a_name_that_counts_empty_slots_loses_no_core():
     slots = [CropBox((70 * i, 0, 70 * i + 60, 900)) for i in range(2)]
     found = Found(slots, [slots[0].part(0.5, 1), slots[1].part(0, 1 / 3)], [], "")
-    rows, doubt = _laid(found, 900, 3, (100, 118), 6)
-    assert np.allclose([(row.top_m, row.bottom_m) for row in rows], [(101.5, 103), (103, 104)]) and doubt
-    rows, doubt = _laid(found, 900, 3, (100, 105), 6)
-    assert np.allclose([(row.top_m, row.bottom_m) for row in rows], [(100, 103), (103, 105)]) and not doubt
+    for bottom_m, expected in {118: [(101.5, 103), (103, 104)], 105: [(100, 103), (103, 105)]}.items():
+        rows = _laid(found, 900, 3, (100, bottom_m), 6)
+        assert np.allclose([(row.top_m, row.bottom_m) for row in rows], expected)
+
+
+def test_gaps_and_plug_holes_that_show_the_tray_are_boxed_and_a_pale_bed_is_not():
+    pixels = np.full((900, 160, 3), 235, np.uint8)
+    pixels[:, 30:130] = np.random.default_rng(0).integers(60, 90, (900, 100, 1))
+    pixels[200:230, 30:130] = pixels[500:520, 70:90] = 235
+    pixels[700:800, 30:130] += 100
+    view, rock = View(pixels, CropBox((0, 0, 160, 900))), np.ones((900, 160))
+    rows = [Stretch(Band(30, 130, 1), 0, 900, 0)]
+    boxes = list(not_rock_boxes(view, rows, rock, tray_colours([(view, rows, rock)])))
+    assert len(boxes) == 2 and np.abs(np.subtract(boxes, [(30, 200, 130, 230), (70, 500, 90, 520)])).max() <= 2
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ def _report_unused(record: LabelRecord) -> None:
 def _cluster(run: Run, stage: Stage, settings: ClassifySettings) -> Metrics:
     features = PatchFeatures.of_embeddings(read_embeddings(run), run.store.layout)
     predictions = cluster_patches(features, settings.seed)
-    metrics = {"model": CLUSTER_MODEL, "classes": predictions.classes, "macro_f1": None, "per_class": {}}
+    metrics: Metrics = {"model": CLUSTER_MODEL, "classes": predictions.classes, "macro_f1": None, "per_class": {}}
     metrics |= provenance(settings_so_far(run, "pretrain") | {"classify": settings.values()})
     stage.commit(
         lambda folder: write_predictions(folder, run, predictions, metrics),

@@ -66,7 +66,7 @@ def _best_bands(candidates: Sequence[Band], gap: int) -> tuple[float, list[Band]
     rights = np.array([band.right for band in ordered])
     best: list[tuple[float, list[Band]]] = [(0.0, [])]
     for band in ordered:
-        total, bands = best[min(rights.searchsorted(band.left - gap, "right"), len(best) - 1)]
+        total, bands = best[min(int(rights.searchsorted(band.left - gap, "right")), len(best) - 1)]
         best.append(max(best[-1], (total + band.score * band.width**0.5, [*bands, band])))
     return best[-1]
 

@@ -1,18 +1,21 @@
 """Carrying one photograph's rows over to another of the same rig."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage, signal
 
 from corejax.core.crops import CropBox
-from corejax.core.trays.tray import FULL_ROW, Row, Tray, not_rock_of, with_depths, with_lengths, with_not_rock
+from corejax.core.trays.tray import FULL_ROW, Row, Tray, not_rock_of, with_lengths, with_not_rock
 from corejax.core.trays.views import View
+from corejax.errors import CorejaxError
 
 _SCALES = np.geomspace(1 / 1.1, 1.1, 11)
 _STEP_PX = 2  # of a view, in an edge map
 _MOST_SHIFT = 0.15  # of the photograph
 _ENOUGH_RECOVERY = 0.9
+_SAME_LENGTH = 0.03  # of a full row
 
 
 def _edges(view: View, scale: float = 1.0) -> np.ndarray:
@@ -77,12 +80,25 @@ class Carrier:
         full_px, full_m = max(crop.size_px[1] for crop in crops), max(row.length_m for row in self.tray.rows)
         owners = [_row_under(crop, tray) for crop in crops]
         rows = with_lengths([_moved(owner, crop) for owner, crop in zip(owners, crops, strict=True)], full_m, full_px)
-        top_m, bottom_m = tray.span_m
+        covered_m = sum(row.bottom_m - row.top_m for row in tray.rows)
         for owner in owners[:0:-1]:
-            if owner or sum(row.length_m for row in rows[:-1]) < _ENOUGH_RECOVERY * (bottom_m - top_m):
+            if owner or sum(row.length_m for row in rows[:-1]) < _ENOUGH_RECOVERY * covered_m:
                 break
             rows.pop()
-        return replace(tray, rows=with_depths(with_not_rock(rows, not_rock_of(tray.rows)), top_m, bottom_m))
+        rows = with_not_rock(rows, not_rock_of(tray.rows))
+        is_alike = owners[: len(rows)] == list(tray.rows) and all(
+            new.crop.up == old.crop.up and abs(new.length_m - old.length_m) < _SAME_LENGTH * full_m
+            for new, old in zip(rows, tray.rows, strict=True)
+        )
+        return replace(tray, rows=rows) if is_alike else tray.with_rows(rows)
+
+
+def check_is_full(source: Tray, others: Sequence[Tray]) -> None:
+    """Refuse to carry the rows of a part-filled tray, which would cut the others' core short."""
+    lengths_m = [row.length_m for row in source.rows]
+    usual_m = np.median([min(other.length_m, np.ptp(other.span_m)) for other in others] or [0])
+    if min(lengths_m) < FULL_ROW * max(lengths_m) or max(source.length_m, np.ptp(source.span_m)) < FULL_ROW * usual_m:
+        raise CorejaxError("this tray is part-filled, so its rows would cut the others' short; carry from a full one")
 
 
 def _row_under(crop: CropBox, tray: Tray) -> Row | None:

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +11,7 @@ import pandas as pd
 from corejax.core.drafting import scan_widths, units_of
 from corejax.core.sections import PLAUSIBLE_WIDTH_MM, fits_feet_as_well
 from corejax.core.trays.survey import Survey
-from corejax.core.trays.tray import Row, Tray, with_depths, with_lengths, with_not_rock
+from corejax.core.trays.tray import Row, Tray, doubts_of, with_depths, with_lengths, with_not_rock
 from corejax.errors import CorejaxError
 from corejax.io.headers import METRES_PER
 from corejax.progress import progress, say
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 _LEAST_TRAY_MM = 200  # the width of a photograph of two narrow rows, were it taken for one section
 _SAME_LENGTH = 0.03
 _SHORT_SLOT = 0.85  # of the hole's usual one
-_LIKELY_RECOVERY = (0.6, 1.12)
 
 
 @dataclass(frozen=True)
@@ -73,10 +71,8 @@ def _usual_length_m(lengths_m: np.ndarray) -> tuple[float, int]:
     return float(np.quantile(chosen, 0.5, method="lower")), len(chosen)
 
 
-def _laid(
-    found: "Found", full_px: float, full_m: float, span_m: tuple[float, float], slots: int
-) -> tuple[list[Row], str]:
-    """The rows with their depths, and any doubt about those.
+def _laid(found: "Found", full_px: float, full_m: float, span_m: tuple[float, float], slots: int) -> list[Row]:
+    """The rows with their depths.
 
     A name may count whole slots, though the last are empty. Then each row lies where its place in its slot says.
     """
@@ -84,21 +80,12 @@ def _laid(
     named = (span_m[1] - span_m[0]) / full_m
     is_by_slots = abs(named - round(named)) < 0.02 and len(rows) <= round(named) <= max(slots, len(rows))
     if not is_by_slots or sum(row.length_m for row in rows) > (round(named) - 0.05) * full_m:
-        return with_depths(rows, *span_m), ""
+        return with_depths(rows, *span_m)
     for i, (row, slot) in enumerate(zip(rows, found.slots, strict=True)):
         offset_m = min(abs(row.crop.along_px(0) - slot.along_px(0)) / full_px * full_m, full_m - row.length_m)
         top_m = span_m[0] + i * full_m + (offset_m if offset_m > 0.02 * full_m else 0)
         rows[i] = replace(row, top_m=round(top_m, 4), bottom_m=round(top_m + row.length_m, 4))
-    return rows, "its name counts empty parts of the tray too, so no core is taken to be lost between its pieces"
-
-
-def _doubts(tray: Tray, slots: int, above: Tray | None) -> Iterator[str]:
-    if len(tray.rows) != slots:
-        yield f"it has {len(tray.rows)} row{'s' * (len(tray.rows) > 1)} of core, where most have {slots}"
-    if not _LIKELY_RECOVERY[0] <= tray.recovery <= _LIKELY_RECOVERY[1]:
-        yield f"its depths give a recovery of {100 * tray.recovery:.0f} %"
-    if above and tray.span_m[0] < above.span_m[1] - 0.05:
-        yield f"its depths overlap those of {Path(above.image).name}"
+    return rows
 
 
 def _row_lengths_m(photos: pd.DataFrame, scale: Scale, unit: str) -> pd.Series:
@@ -135,9 +122,9 @@ def _rig_trays(photos: pd.DataFrame, found: list["Found"], scale: Scale, unit: s
     )
     above = None
     for photo, own, px in zip(photos.itertuples(), found, full_px, strict=True):
-        laid, doubt = _laid(own, px, photo.full_m, (photo.top, photo.bottom), photo.slots)
-        tray = Tray(photo.hole, str(photo.image), laid)
-        doubts = [own.doubt, *_doubts(tray, photo.slots, above if above and above.hole == tray.hole else None), doubt]
+        laid = _laid(own, px, photo.full_m, (photo.top, photo.bottom), photo.slots)
+        tray = Tray(photo.hole, str(photo.image), laid, unfilled_m=max(round(photo.bottom - laid[-1].bottom_m, 4), 0))
+        doubts = [own.doubt, *doubts_of(tray, photo.slots, above)]
         yield (above := replace(tray, doubt="; ".join(filter(None, doubts))))
 
 

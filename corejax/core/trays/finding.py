@@ -1,6 +1,6 @@
 """Finding the rows of core in the photographs of one rig.
 
-A survey's likely rows teach a classifier what this rig's rock looks like. Each photograph's rows are then the bands
+A survey's likely rows show what this rig's rock looks like. Each photograph's rows are then the bands
 that hold rock, and what is not rock within them is boxed.
 """
 
@@ -21,7 +21,7 @@ from corejax.core.trays.views import View
 from corejax.io.images import map_images
 
 _WIDTH_RANGE = 1.6  # either way from the usual row's, as the core gets narrower downhole
-_LEAST_EMPTY = 1.8  # widths at a row's end: anything shorter is a block or a tag
+_LEAST_EMPTY = 1.5  # widths at a row's end: anything shorter is a block or a tag
 _LEAST_TAG = 0.5  # widths
 _WEAK_SCORE = 0.35  # of the photograph's best row
 
@@ -68,9 +68,9 @@ class RowFinder:
         if any(sketch.bands for sketch in again):
             self._model, self._length_of_view = _fit(again, tokens), _length_of_view(again)
         self._tray_colours = tray_colours(
-            (sketch.view, [core for _, core in rows])
+            (sketch.view, [core for _, core in rows], rock)
             for sketch, own in zip(again, tokens, strict=True)
-            if (rows := _stretches(sketch, self._rock(sketch.view, own)))
+            if (rows := _stretches(sketch, rock := self._rock(sketch.view, own)))
         )
         self._surveyed = dict(zip(survey.sketches, tokens, strict=True))
 
@@ -100,7 +100,8 @@ class RowFinder:
             for own, other, side in zip(of_rock, of_edges, (-1, 1), strict=True)
         ]
         usual = self._length_of_view * len(view.pixels)
-        return min(itertools.product(*choices), key=lambda ends: abs(ends[1] - ends[0] - usual))  # type: ignore[return-value]
+        start, end = min(itertools.product(*choices), key=lambda ends: abs(ends[1] - ends[0] - usual))
+        return start, end
 
     def _find(self, path: Path) -> Found:
         is_surveyed = path in self._surveyed

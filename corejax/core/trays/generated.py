@@ -94,7 +94,8 @@ def _photograph(
 
     def placed(box: PixelBox) -> CropBox:
         crop, middle = CropBox(box, "left"), np.array(photo.size) / 2
-        centre = turned(*(crop.to_pixels(0.5, 0.5) - middle), tilt_deg) + middle + shift
+        x, y = crop.to_pixels(0.5, 0.5) - middle
+        centre = turned(x, y, tilt_deg) + middle + shift
         if is_upright:
             return CropBox.around(centre[::-1], *crop.size_px, "top", -tilt_deg)
         return CropBox.around(centre, *crop.size_px, "left", tilt_deg)

@@ -9,10 +9,10 @@ from corejax.core.crops import PixelBox
 from corejax.core.trays.edges import Stretch
 from corejax.core.trays.views import View
 
-_NOT_ROCK_BELOW = 0.3
-_TONE_STEP, _LOWEST_TONES, _BINS = 0.04, np.float32([0, -0.82, -0.82]), (26, 41, 41)
+_NOT_ROCK_BELOW = 0.4
+_TONE_STEP, _LOWEST_TONES, _BINS = 0.04, np.array([0, -0.82, -0.82], np.float32), (26, 41, 41)
 _MARGIN = 0.15  # of a row's width: the tray beside it
-_LIKELIER_TRAY = 1.5
+_LIKELIER_TRAY = 2.0
 _LEAST_CONTRAST = 0.2  # with the row's usual tone
 _MOST_ROUGHNESS = 0.012
 _LEAST_SIDE = 0.1  # of a row's width
@@ -25,13 +25,16 @@ def _colours(view: View) -> np.ndarray:
     return np.ravel_multi_index(tuple(np.moveaxis(bins, -1, 0)), _BINS, "clip")
 
 
-def tray_colours(photos: Iterable[tuple[View, Sequence[Stretch]]]) -> np.ndarray:
-    """For each colour, whether a rig's photographs show it more beside their rows than within them."""
+def tray_colours(photos: Iterable[tuple[View, Sequence[Stretch], np.ndarray]]) -> np.ndarray:
+    """For each colour, whether a rig's photographs show it more on their trays and tags than on their rock.
+
+    Each photograph comes with its rows, and the probability of rock [down, across].
+    """
     counts = np.zeros((2, np.prod(_BINS)))
-    for view, stretches in photos:
+    for view, stretches, rock in photos:
         within, near = (np.any([stretch.mask(view, margin) for stretch in stretches], 0) for margin in (0, _MARGIN))
-        colours = _colours(view)
-        counts += [np.bincount(colours[mask], minlength=counts.shape[1]) for mask in (within, near & ~within)]
+        colours, is_rock = _colours(view), within & (rock > 0.5)
+        counts += [np.bincount(colours[mask], minlength=counts.shape[1]) for mask in (is_rock, near & ~is_rock)]
     inner, outer = (ndimage.gaussian_filter(own.reshape(_BINS) / (own.sum() + 1), 0.7) for own in counts)
     return (outer > _LIKELIER_TRAY * inner).ravel()
 

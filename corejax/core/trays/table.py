@@ -15,7 +15,7 @@ from corejax.io.headers import METRES_PER
 from corejax.io.images import ImageFile, inspect_images
 from corejax.io.tables import Table
 
-_REVIEW = ["doubt", "draft"]
+_REVIEW = ["unfilled", "doubt", "draft"]
 _OWN = [*REQUIRED, "up", *CROP, "crop_tilt", "row_length", "not_rock", "markers", *_REVIEW]
 
 
@@ -62,7 +62,8 @@ def read_trays(table: Table, sizes: Mapping[str, tuple[int, int]]) -> list[Tray]
     for (hole, image), lines in parsed.groupby(["hole", "image"], sort=False):
         tray = Tray(hole, image, [row_of(line) for line in lines.sort_values("top", kind="stable").itertuples()])
         is_draft = bool((lines.draft == checksum(tray)).all())
-        trays.append(Tray(hole, image, tray.rows, max(lines.doubt) if is_draft else "", is_draft))
+        doubt, unfilled_m = max(lines.doubt) if is_draft else "", max(lines.unfilled.fillna(0).max(), 0)
+        trays.append(Tray(hole, image, tray.rows, doubt, is_draft, float(unfilled_m)))
     return trays
 
 
@@ -70,9 +71,10 @@ def tray_table(trays: Sequence[Tray], unit: str) -> pd.DataFrame:
     """What `read_trays` reads. `draft` holds a checksum, by which any later edit of a photograph's rows is known."""
     unit_m, lines = METRES_PER[unit], []
     for tray in trays:
-        review = {"doubt": tray.doubt, "draft": checksum(tray) if tray.is_draft else ""}
+        review = {f"unfilled_{unit}": round(tray.unfilled_m / unit_m, 4), "doubt": tray.doubt}
+        review |= {"draft": checksum(tray) if tray.is_draft else ""}
         for row in tray.rows:
-            place = {"hole": tray.hole, "image": tray.image}
+            place: dict[str, Any] = {"hole": tray.hole, "image": tray.image}
             place |= {f"top_{unit}": round(row.top_m / unit_m, 6), f"bottom_{unit}": round(row.bottom_m / unit_m, 6)}
             box = {"up": row.crop.up, **dict(zip(CROP, row.crop.box, strict=True)), "crop_tilt_deg": row.crop.tilt_deg}
             marks = {"not_rock_px": boxes_text(row.not_rock), "depth_markers": markers_text(row.markers, unit_m)}

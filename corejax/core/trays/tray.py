@@ -1,7 +1,9 @@
 """The rows of core in one photograph, and how they share its depths."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,6 +12,7 @@ from corejax.core.row_marks import Marker
 from corejax.errors import CorejaxError
 
 FULL_ROW = 0.93  # of the longest row's pixels: perspective alone makes full rows differ this much
+_LIKELY_RECOVERY = (0.6, 1.12)
 _SAME_DEPTH_M = 0.002
 _APART_M = 1e-9  # between two rows, so that their ends may have different depths
 
@@ -36,6 +39,7 @@ class Tray:
     rows: Sequence[Row]
     doubt: str = ""  # why it should be checked
     is_draft: bool = True  # until a person has changed or accepted it
+    unfilled_m: float = 0.0  # of the span that its name gives, below its last row
 
     @property
     def span_m(self) -> tuple[float, float]:
@@ -43,15 +47,38 @@ class Tray:
         return self.rows[0].top_m, self.rows[-1].bottom_m
 
     @property
+    def length_m(self) -> float:
+        """Of all its core."""
+        return sum(row.length_m for row in self.rows)
+
+    @property
     def recovery(self) -> float:
         """The length of core over the span."""
-        return sum(row.length_m for row in self.rows) / (self.span_m[1] - self.span_m[0])
+        return self.length_m / (self.span_m[1] - self.span_m[0])
+
+    def with_rows(self, rows: Sequence[Row]) -> "Tray":
+        """With these rows laid over its span. More core than it had first takes up what was unfilled."""
+        (top_m, bottom_m), more_m = self.span_m, sum(row.length_m for row in rows) - self.length_m
+        filled_m = float(np.clip(more_m, 0, self.unfilled_m))
+        return replace(self, rows=with_depths(rows, top_m, bottom_m + filled_m), unfilled_m=self.unfilled_m - filled_m)
+
+
+def doubts_of(tray: Tray, usual_rows: int, above: Tray | None) -> Iterator[str]:
+    """Why its rows or depths should be checked. `above` is the tray before it, of any hole."""
+    if len(tray.rows) != usual_rows:
+        yield f"it has {len(tray.rows)} row{'s' * (len(tray.rows) > 1)} of core, where most have {usual_rows}"
+    if not _LIKELY_RECOVERY[0] <= tray.recovery <= _LIKELY_RECOVERY[1]:
+        yield f"its depths give a recovery of {100 * tray.recovery:.0f} %"
+    elif tray.unfilled_m > 0.05 or any(b.top_m - a.bottom_m > 0.05 for a, b in itertools.pairwise(tray.rows)):
+        yield "its span is longer than the core that was found, and the rest is taken for empty tray, not for lost core"
+    if above and above.hole == tray.hole and tray.span_m[0] < above.span_m[1] - 0.05:
+        yield f"its depths overlap those of {Path(above.image).name}"
 
 
 def with_lengths(rows: Sequence[Row], full_m: float, full_px: float | None = None) -> list[Row]:
     """Each row's length, from that of a full one. By default the longest is full."""
     shares = np.array([row.crop.size_px[1] for row in rows]) / (full_px or max(row.crop.size_px[1] for row in rows))
-    lengths_m = np.where(shares >= FULL_ROW, 1, shares) * full_m
+    lengths_m = np.where(np.abs(shares - 1) <= 1 - FULL_ROW, 1, shares) * full_m
     return [replace(row, length_m=round(float(length_m), 4)) for row, length_m in zip(rows, lengths_m, strict=True)]
 
 

@@ -25,6 +25,7 @@ def test_losses_and_the_svm_match_their_peers(parity, check):
 
 
 @pytest.mark.parametrize(("arch", "px"), [("resnet18", 70), ("resnet50", 64), ("alexnet", 30)])
+@pytest.mark.slow
 def test_networks_match_pytorch_in_output_loss_and_gradient(parity, arch, px):
     assert not parity.faults({arch: parity.network(arch, px, 8)})
 

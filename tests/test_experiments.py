@@ -19,6 +19,7 @@ def test_a_result_is_computed_once(tmp_path):
     assert [remembered(tmp_path, key, lambda _: calls.append(1) or len(calls)) for key in "aab"] == [1, 1, 2]
 
 
+@pytest.mark.slow
 def test_the_papers_experiments_hold_out_blocks_and_write_their_results(tmp_path, monkeypatch):
     monkeypatch.setattr(Study, "_pretraining", lambda *_: TINY)
     study = study_of(label_efficiency, tmp_path)

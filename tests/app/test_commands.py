@@ -99,6 +99,7 @@ def test_finetuning_replaces_the_predictions_and_predict_uses_it(run, hole, tmp_
     assert corejax.finetune(run) == metrics and corejax.classify(run, redo=True)["model"] == "SVM"
 
 
+@pytest.mark.slow
 def test_supervised_training_learns_the_labels_and_not_the_svms_classes(run, hole, tmp_path):
     truth = pd.read_csv(hole.truth).assign(label=lambda table: np.where(table.label == "foam", "foam", "other"))
     truth.groupby("label").sample(24, random_state=0).to_csv(tmp_path / "labels.csv", index=False)
@@ -118,6 +119,7 @@ def test_metrics_record_the_settings_and_the_versions(finished):
     assert (metrics["versions"]["corejax"], metrics["versions"]["numpy"]) == (corejax.__version__, np.__version__)
 
 
+@pytest.mark.slow
 def test_encoders_are_listed_with_their_options_and_the_scores_that_classify_gives(run, finished, capsys):
     corejax.pretrain(run, **TINY | {"method": "simclr"})
     table = corejax.encoders(run).set_index("options")
@@ -197,6 +199,7 @@ def test_a_newer_format_and_a_path_out_of_the_folder_are_refused(run):
     assert other.exists()
 
 
+@pytest.mark.slow
 def test_a_mended_depth_keeps_the_encoder_and_other_core_is_refused(run, hole, tmp_path, capsys):
     rows = pd.read_csv(hole.sections)
     rows["image"] = [hole.sections.parent / name for name in rows.image]

@@ -25,9 +25,8 @@ def whole(finished, hole, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(
-    "damage", [pytest.param(name, marks=[pytest.mark.slow] * (name != "zeroed")) for name in DAMAGE]
-)
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.slow
 def test_each_file_in_turn(whole, hole, tmp_path, damage):
     expected, named = snapshot(whole), set()
     weights = max(expected, key=lambda name: len(expected[name]))

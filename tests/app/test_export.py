@@ -49,6 +49,7 @@ def test_a_core_runs_encoder_gives_its_embeddings_in_pytorch(finished, tmp_path)
         jax.tree.map(np.testing.assert_array_equal, again[part]["backbone"], encoder.variables[part]["backbone"])
 
 
+@pytest.mark.slow
 def test_a_thin_section_runs_encoder_carries_its_own_normalisation(tmp_path):
     for i in range(20):
         (tmp_path / "photos" / "ab"[i % 2]).mkdir(parents=True, exist_ok=True)

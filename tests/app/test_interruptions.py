@@ -73,6 +73,7 @@ def test_real_kills_and_a_checkpoint_that_does_not_fit(hole, finished, tmp_path)
     assert results(tmp_path) == results(finished)
 
 
+@pytest.mark.slow
 def test_opening_a_run_unpickles_nothing(run, hole, tmp_path):
     code = """
 import sys, corejax

@@ -37,6 +37,7 @@ def noisy(key, images, px):
 OWN = {"arch": Small(), "augmentation": noisy, "method": BYOL, "steps": 50, "batch_size": 16, "input_px": 16}
 
 
+@pytest.mark.slow
 def test_all_three_pretrain_resume_classify_and_predict(run, hole, tmp_path, monkeypatch, capsys):
     def interrupt(logged):
         if logged.step == 20:

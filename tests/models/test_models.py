@@ -133,6 +133,7 @@ def imagenet_or_skip(arch):
     ("arch", "px", "train"),
     [("resnet18", 224, False), ("resnet18", 32, False), ("resnet18", 50, True), ("resnet50", 64, False)],
 )
+@pytest.mark.slow
 def test_imagenet_resnet_gives_pytorchs_outputs(arch, px, train):
     torch, torchvision = pytest.importorskip("torch"), pytest.importorskip("torchvision")
     file, network = imagenet_or_skip(arch), Network(arch, px, dtype=jnp.float32)

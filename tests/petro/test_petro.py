@@ -171,6 +171,7 @@ def test_train_then_predict_a_folder_of_new_images(slides, tmp_path):
         corejax.petro.predict(tmp_path / "run", new, new / "=mud.jpg")
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_transfers_freezes_and_keeps_its_best_epoch(slides, finished, tmp_path):
     seen = []
     options = PAPER | {"init": finished, "epochs": 30, "patience": 1, "learning_rate": 0.01}
@@ -191,6 +192,7 @@ def test_the_papers_recipe_transfers_freezes_and_keeps_its_best_epoch(slides, fi
     assert list(corejax.petro.predict(tmp_path, slides).label[ids]) == [photos.classes[i] for i in logits.argmax(1)]
 
 
+@pytest.mark.slow
 def test_training_resumes_to_the_unbroken_result(slides, tmp_path, monkeypatch):
     options = PAPER | {"learning_rate": 0.01}
     corejax.petro.train(slides, tmp_path / "unbroken", **options)

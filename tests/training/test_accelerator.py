@@ -139,6 +139,7 @@ def step_inputs(dtype):
     return objective_for(settings, network), optimiser, state, {"images": np.stack([images, images], 1)[None]}
 
 
+@pytest.mark.slow
 def test_a_network_trains_in_bfloat16():
     objective, optimiser, state, batches = step_inputs(jnp.float32)
     first_key = jax.random.fold_in(jax.random.key(0), 0)

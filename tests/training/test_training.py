@@ -93,6 +93,7 @@ def test_fewer_patches_than_a_batch_train_and_the_loss_falls(tmp_path):
     assert history[-1]["loss"] < history[0]["loss"] / 2
 
 
+@pytest.mark.slow
 def test_lga_with_clustering_learns_to_reconstruct(run):
     history = weights_of(corejax.pretrain(run, **TINY | {"method": "lga", "steps": 40, "cluster_weight": 0.1})).history
     assert (

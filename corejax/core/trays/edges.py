@@ -74,7 +74,7 @@ def snapped_ends(view: View, bands: Sequence[Band], guesses: tuple[int, int], re
 
 def _side_strength(view: View, stretch: Stretch) -> np.ndarray:
     """[across + 1]: how clear an edge runs all along the stretch, at its slope."""
-    down = (np.arange(SEGMENTS) + 0.5) * len(view.pixels) / SEGMENTS
+    down = view.segment_middles
     shifts = np.round(stretch.slope * (down - len(view.pixels) / 2)).astype(int)
     beside = np.flatnonzero(np.abs(down.clip(stretch.start, stretch.end) - down) <= down[0])
     profiles, strip = np.stack([np.roll(view.profiles[i], -shifts[i], 0) for i in beside]), OUTSIDE * stretch.band.width
@@ -114,9 +114,7 @@ def fitted_sides(view: View, stretches: Sequence[Stretch]) -> list[Stretch]:
 
 def lean(view: View, band: Band, start: int, end: int) -> float:
     """The band's own slope, in pixels across for each pixel down, as perspective fans the rows out."""
-    edges = ndimage.gaussian_filter1d(view.profiles, 1.5, axis=1, order=1)
-    edges /= np.linalg.norm(edges, axis=-1, keepdims=True) + 0.01
-    down = (np.arange(SEGMENTS) + 0.5) * len(view.pixels) / SEGMENTS
+    edges, down = view.edges, view.segment_middles
     segments = np.flatnonzero((down > start) & (down < end))
     near = np.add.outer([band.left, band.right], np.arange(-band.width // 4, band.width // 4 + 1)).ravel()
     shifts = _LEANS[:, None] * (down[segments] - len(view.pixels) / 2)

@@ -121,8 +121,7 @@ def _along(rock: np.ndarray, band: Band) -> np.ndarray:
 
 def _filled(rock: np.ndarray, band: Band) -> tuple[int, int]:
     """From a band's first rock to its last."""
-    along = _along(rock, band)
-    return longest_run(np.where(along > 0.5, 1, -0.15))
+    return longest_run(np.where(_along(rock, band) > 0.5, 1, -0.15))
 
 
 def _stretches(sketch: Sketch, rock: np.ndarray) -> list[tuple[Stretch, Stretch]]:

@@ -51,12 +51,21 @@ class View:
         """[SEGMENTS, across, 3]: the mean tones of each segment."""
         return segment_means(self.tones)
 
+    @property
+    def segment_middles(self) -> np.ndarray:
+        """[SEGMENTS]: how many pixels down each lies."""
+        return (np.arange(SEGMENTS) + 0.5) * len(self.pixels) / SEGMENTS
+
+    @cached_property
+    def edges(self) -> np.ndarray:
+        """[SEGMENTS, across, 3]: the profiles' steps, each counting about equally."""
+        steps = ndimage.gaussian_filter1d(self.profiles, 1.5, axis=1, order=1)
+        return steps / (np.linalg.norm(steps, axis=-1, keepdims=True) + 0.01)
+
     def _tilt_deg(self) -> float:
         """The clockwise turn at which the segments' edges line up best."""
-        edges = ndimage.gaussian_filter1d(self.profiles, 1.5, axis=1, order=1)
-        edges /= np.linalg.norm(edges, axis=-1, keepdims=True) + 0.01
-        spectra, frequencies = np.fft.rfft(edges, axis=1), np.fft.rfftfreq(edges.shape[1])
-        down_px = ((np.arange(SEGMENTS) + 0.5) / SEGMENTS - 0.5) * len(self.pixels)
+        spectra, frequencies = np.fft.rfft(self.edges, axis=1), np.fft.rfftfreq(self.edges.shape[1])
+        down_px = self.segment_middles - len(self.pixels) / 2
         shears = np.exp(-2j * np.pi * _SLOPES[:, None, None] * down_px[:, None] * frequencies)
         sharpness = (np.abs(np.einsum("tsf,sfc->tfc", shears, spectra)) ** 2).sum((1, 2))
         return round(float(np.degrees(np.arctan(_SLOPES[sharpness.argmax()]))), 2)

@@ -25,9 +25,10 @@ METHODS: dict[str, dict[str, Any]] = {
     "GeoCLR": {"method": "geoclr"},
     "LGA, shuffled positions": {"method": "lga", "shuffle_positions": True},
     "LGA, student kernel": {"method": "lga", "kernel": "student"},
+    "GeoCLR, shuffled positions": {"method": "geoclr", "shuffle_positions": True},
 }
 PAPER_METHODS = list(METHODS)[:4]
-SUPERVISED = "Supervised"
+SUPERVISED, DEFAULT = "Supervised", "Our default"
 SCORE_GROUPS = {
     "geological": [*GABBROS, "alteration zone", *LINEAR],
     "linear": LINEAR,
@@ -36,6 +37,7 @@ SCORE_GROUPS = {
 }
 FOLDS = 3
 _SCORED_PER_CLASS = 300
+_SHORT = {"steps": 500, "input_px": 32}
 
 
 def parser(description: str | None, of_the_paper: bool = True) -> argparse.ArgumentParser:
@@ -52,8 +54,9 @@ def parser(description: str | None, of_the_paper: bool = True) -> argparse.Argum
     options.add_argument("--margin-m", type=float, default=0, help="leave out this much at both ends of each interval")
     if of_the_paper:
         options.add_argument("--paper", action="store_true", help="its full settings: 224 px, batch 256, 200 epochs")
-        options.add_argument("--steps", type=int, default=500, help="steps for each network, without --paper")
-        options.add_argument("--input-px", type=int, default=32, help="without --paper")
+        options.add_argument("--steps", type=int, help="for each network (default: 500, or the paper's epochs)")
+        options.add_argument("--input-px", type=int, help="default: 32, or the paper's")
+        options.add_argument("--batch-size", type=int, help="default: 128 images, 32 with labels; or the paper's")
         options.add_argument("--encoders", type=int, default=1, help="seeds of pretraining, which draws take in turn")
         options.add_argument("--group", action="append", default=[], metavar="NAME=CLASS,CLASS", help="may be repeated")
     options.add_argument("--patch-mm", type=float, help="as for `corejax ingest`")
@@ -68,7 +71,7 @@ class Study:
     def __init__(self, args: argparse.Namespace) -> None:
         if bool(args.sections) != bool(args.labels):
             raise corejax.CorejaxError("give both --sections and --labels, or neither for the generated hole")
-        if min(vars(args).get(name, 1) for name in ("draws", "encoders", "steps")) < 1:
+        if any(vars(args).get(name) is not None and vars(args)[name] < 1 for name in ("draws", "encoders", "steps")):
             raise corejax.CorejaxError("--draws, --encoders and --steps must be 1 or more")
         self.groups: dict[str, list[str]] = {}
         for name, _, classes in (text.partition("=") for text in vars(args).get("group", [])):
@@ -82,7 +85,7 @@ class Study:
             sections, self.folder, **{name: getattr(args, name, None) for name in IngestSettings.names()}
         )
         rows = read_labels(read_table(labels), self.store.layout)
-        rows = rows[~rows.label.map(class_key).isin(map(class_key, args.ignore))]
+        self.whole_rows = rows = rows[~rows.label.map(class_key).isin(map(class_key, args.ignore))]
         if "top_m" in rows:
             rows = rows.assign(top_m=rows.top_m + args.margin_m, bottom_m=rows.bottom_m - args.margin_m).query(
                 "top_m < bottom_m"
@@ -94,31 +97,32 @@ class Study:
 
     def caption(self, text: str) -> str:
         """A table's caption, with the settings."""
-        size = "the paper's settings" if self.args.paper else f"{self.args.steps} steps at {self.args.input_px} px"
+        size = ", ".join(f"{name} {value}" for name, value in self._sizes({}).items()) or "the paper's settings"
         data = "Generated hole" if self.generated else self.args.sections.resolve().parent.name
         return (
             f"**{text}.** {data}; {size}; {self.args.draws} draws of labels; {self.args.encoders} encoder(s) a method."
         )
 
+    def _sizes(self, short: dict[str, int]) -> dict[str, int]:
+        """The options that make a training smaller than the paper's. `short` adds to those without --paper."""
+        given = {name: value for name in ("steps", "input_px", "batch_size") if (value := vars(self.args)[name])}
+        return given if self.args.paper else _SHORT | short | given
+
     def _pretraining(self, method: str, draw: int) -> dict[str, Any]:
-        options = METHODS[method] | {"recipe": "paper", "seed": draw % self.args.encoders}
+        seed = {"seed": draw % self.args.encoders}
+        if method == DEFAULT:
+            return seed
         batch_size = 128 if method == "AE" else 64  # AE draws no partners: this gives all methods as many images
-        return options | (
-            {}
-            if self.args.paper
-            else {"steps": self.args.steps, "input_px": self.args.input_px, "batch_size": batch_size}
-        )
+        return METHODS[method] | {"recipe": "paper"} | seed | self._sizes({"batch_size": batch_size})
 
     def _training(self, method: str, draw: int) -> FinetuneSettings:
-        short = {"steps": self.args.steps, "input_px": self.args.input_px, "batch_size": 32}
-        return FinetuneSettings(
-            supervised=method == SUPERVISED, seed=draw, **{"recipe": "paper"} if self.args.paper else short
-        )
+        recipe, sizes = "paper" if self.args.paper else "default", self._sizes({"batch_size": 32})
+        return FinetuneSettings(supervised=method == SUPERVISED, seed=draw, recipe=recipe, **sizes)
 
     def _encoder(self, method: str, seed: int) -> tuple[Trained | None, PatchFeatures]:
         """The network, if it is a ResNet that can be fine-tuned, and its features."""
         corejax.pretrain(self.folder, **self._pretraining(method, seed))
-        is_resnet = METHODS[method]["method"] in ("simclr", "geoclr")
+        is_resnet = METHODS.get(method, {}).get("method") in ("simclr", "geoclr")
         return corejax.load_encoder(self.folder) if is_resnet else None, self.features_of(
             corejax.embeddings(self.folder)
         )
@@ -168,7 +172,7 @@ class Study:
             encoder, targets = None, (known.patch_ids, known.class_ids)
         else:
             encoder, features = self.encoder(method, draw % self.args.encoders)
-            svm = fit_model(features, known, ClassifySettings(recipe="paper"))
+            svm = fit_model(features, known, ClassifySettings(recipe="default" if method == DEFAULT else "paper"))
             if not finetune:
                 return svm.predict(features, wanted)[0]
             targets = np.flatnonzero(clear), svm.predict(features, np.flatnonzero(clear))[0]
@@ -182,7 +186,7 @@ class Study:
 
     def result_key(self, method: str, per_class: int, draw: int, finetune: bool) -> list[Any]:
         """Everything that a result depends on."""
-        pretraining = method in METHODS and dataclasses.asdict(PretrainSettings(**self._pretraining(method, draw)))
+        pretraining = method != SUPERVISED and dataclasses.asdict(PretrainSettings(**self._pretraining(method, draw)))
         training = (finetune or method == SUPERVISED) and dataclasses.asdict(self._training(method, draw))
         return [self.key, method, per_class, draw, pretraining, training]
 

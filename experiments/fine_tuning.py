@@ -40,9 +40,7 @@ def experiment(study: Study) -> None:
     """Write fine_tuning.csv, .md and .png."""
     groups = resolve_groups(study.groups or (SCORE_GROUPS if study.generated else {}), study.labels.classes, False)
     rows = []
-    for method, per_class, draw in itertools.product(
-        [*PAPER_METHODS, SUPERVISED], study.args.per_class, range(study.args.draws)
-    ):
+    for method, per_class, draw in itertools.product(study.args.methods, study.args.per_class, range(study.args.draws)):
         metrics = study.metrics(method, per_class, draw, finetune=method != SUPERVISED)
         svm = None if method == SUPERVISED else study.metrics(method, per_class, draw)["macro_f1"]
         rows.append(
@@ -83,6 +81,8 @@ def parser() -> argparse.ArgumentParser:
     """The experiment's options."""
     options = core_study.parser(__doc__)
     options.add_argument("--per-class", type=int, nargs="+", default=[100, 300])
+    methods = [*PAPER_METHODS, SUPERVISED]
+    options.add_argument("--methods", nargs="+", choices=methods, default=methods, metavar="METHOD")
     return options
 
 

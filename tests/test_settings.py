@@ -5,7 +5,7 @@ import pytest
 
 import corejax
 from corejax.errors import CorejaxError
-from corejax.petro.fitting import frame_size
+from corejax.petro.framing import frame_size
 from corejax.settings.base import value_type
 from corejax.settings.core import ClassifySettings
 from corejax.settings.petro import PetroSettings

@@ -76,7 +76,7 @@ def _own_option(parameter: inspect.Parameter, help: str) -> inspect.Parameter:
 def _setting_option(field: dataclasses.Field, group: Group) -> inspect.Parameter:
     kind, help = value_type(field), field.metadata["help"]
     if kind is bool:
-        help += f" (default: {'on' if field.default else 'off'})"
+        help += "" if field.default is None else f" (default: {'on' if field.default else 'off'})"
         return _option(field.name, bool, help, group=group, negative=flag(f"no_{field.name}"))
     help += f"; one of {', '.join(field.metadata['choices'])}" if field.metadata["choices"] else ""
     return _option(

@@ -18,10 +18,12 @@ from corejax.app.stages.embed import embed, embedded_count, read_embeddings
 from corejax.app.stages.pretrain import trainings
 from corejax.classifier.classifier import Classifier
 from corejax.data.labels import Labels
+from corejax.data.layout import Layout
 from corejax.errors import CorejaxError
 from corejax.settings.core import ClassifySettings
 from corejax.settings.training import PretrainSettings
 from corejax.training import checkpoints
+from corejax.training.pretraining import settings_for
 
 _SCORES = ["macro_f1", "f1_low", "f1_high"]
 
@@ -35,11 +37,13 @@ def _can_embed(run: Run, encoder: Path, notes: dict[str, Any]) -> bool:
     return bool(is_present or notes["store"] == store.head(notes["sources"]).fingerprint)
 
 
-def _options(settings: dict[str, Any]) -> str:
+def _options(settings: dict[str, Any], layout: Layout) -> str:
     """The command-line options that train an encoder with these settings."""
     own = {name: value for name, value in settings.items() if is_described_part(value)}
     stand_ins: dict[str, Any] = dict.fromkeys(own, object)  # any callable counts as a part of one's own
-    return as_command_line(without_folders(PretrainSettings.from_saved(settings | stand_ins).as_options() | own))
+    saved = PretrainSettings.from_saved(settings | stand_ins)
+    unjoined = {"join_dinov2": False} if settings_for(saved, layout) != saved else {}
+    return as_command_line(without_folders(saved.as_options() | unjoined | own))
 
 
 def _row(run: Run, encoder: Path, notes: dict[str, Any], labels: Labels | None) -> dict[str, Any]:
@@ -55,7 +59,7 @@ def _row(run: Run, encoder: Path, notes: dict[str, Any], labels: Labels | None) 
         settings = Stage(run, "classify").settings(ClassifySettings)
         metrics = Classifier.fit(read_embeddings(run, encoder), run.store.layout, labels, settings).metrics
         scores = [metrics["macro_f1"], *(metrics["macro_f1_90_percent_interval"] or [None, None])]
-    return row | dict(zip(_SCORES, scores, strict=True)) | {"options": _options(notes["settings"])}
+    return row | dict(zip(_SCORES, scores, strict=True)) | {"options": _options(notes["settings"], run.store.layout)}
 
 
 def encoder_table(run: Run, tables: InputTables) -> pd.DataFrame:

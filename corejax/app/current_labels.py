@@ -10,6 +10,7 @@ from corejax.app.label_file import FILE
 from corejax.app.label_record import HISTORY, LabelRecord, read_changes
 from corejax.app.label_tables import describe_effect, follow_main_table, load_table, main_table_path
 from corejax.app.runner import Stage
+from corejax.app.source_run import source_key
 from corejax.core.label_history import active_numbers
 from corejax.core.labels import read_labels
 from corejax.core.matching import match_labels
@@ -40,7 +41,8 @@ def labels_so_far(run: Run, tables: InputTables, least_classes: int) -> Labels |
 
 def classify_inputs(run: Run, settings: dict[str, Any], record: LabelRecord) -> list[Any]:
     """What the result of `classify` depends on."""
-    return [run.require("pretrain")["key"], run.store.fingerprint, {"settings": settings}, record.state.text()]
+    inputs = [run.require("pretrain")["key"], run.store.fingerprint, {"settings": settings}, record.state.text()]
+    return [*inputs, source_key(run), record.state.source_names] if record.state.source_names else inputs
 
 
 def _stamp(run: Run, main_table: str | None) -> list[str | None]:

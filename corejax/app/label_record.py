@@ -15,6 +15,8 @@ import pandas as pd
 from corejax.app import migration
 from corejax.app.folder import Run
 from corejax.app.label_file import LabelFile
+from corejax.app.source_run import read_source, source_classes
+from corejax.classifier.source_labels import SourceLabels
 from corejax.core.label_changes import LabelledPatches, points_on
 from corejax.core.label_history import Change, LabelState, replay
 from corejax.core.labels import MAX_CLASSES
@@ -81,7 +83,18 @@ class LabelRecord:
             return self._replay(self.changes)
 
     def _replay(self, changes: list[Change]) -> LabelState:
-        return replay(changes, geometry_of(self.store.sources) if isinstance(self.layout, CoreLayout) else [])
+        sections = geometry_of(self.store.sources) if isinstance(self.layout, CoreLayout) else []
+        return replay(changes, sections, source_classes(self.run))
+
+    def source(self) -> SourceLabels | None:
+        """The labels of the run that this one was predicted from."""
+        return read_source(self.run, self.state.source_names)
+
+    def from_clusters(self) -> int:
+        """How many patches have their label only because their cluster was named."""
+        named = [change["number"] for change in self.changes if "cluster" in change]
+        since = np.concatenate([np.empty(0), *(layer.rows.since for layer in self.state.layers)])
+        return int(np.isin(since[self.labels.row_ids], named).sum())
 
     @cached_property
     def labels(self) -> Labels:
@@ -94,7 +107,9 @@ class LabelRecord:
         return pd.Series(np.array(labels.classes, object)[labels.class_ids], labels.patch_ids)
 
     def require_classes(self, least: int) -> Labels:
-        """The labels, which must hold this many classes."""
+        """The labels, which must hold this many classes. Those of a source count too."""
+        if len((widened := self.labels.with_classes(filter(None, self.state.source_names.values()))).classes) >= least:
+            return widened
         if not self.state.layers:
             raise CorejaxError(f"{self.run.path} has no labels yet; give a table with `labels`, or use `corejax label`")
         if len(self.labels.classes) < least and (len(self.state.layers) > 1 or not self.state.tables):
@@ -150,23 +165,52 @@ class LabelRecord:
             raise CorejaxError(f"there can be at most {MAX_CLASSES} classes; merge some")
         return self.changes[-1]
 
-    def paint(self, patch_ids: np.ndarray, name: str | None) -> Change:
-        """Label patches by hand, or with None erase their labels."""
+    def _points(self, patch_ids: np.ndarray, name: str, what: str, **fields: Any) -> Change:
         assert isinstance(self.layout, CoreLayout)
-        if name is not None and name not in self.state.classes:
-            raise CorejaxError(f"there is no class {name!r} any more; choose one again")
-        rows = points_on(self.state, self.layout, patch_ids, name or "")
-        what = f"labelled {len(patch_ids):,} as {name}" if name else f"erased {len(patch_ids):,}"
-        return self.add("points", what, rows=rows.to_dict("list"))
+        return self.add(
+            "points", what, rows=points_on(self.state, self.layout, patch_ids, name).to_dict("list"), **fields
+        )
 
-    def name_class(self, name: str, old: str | None = None) -> Change:
-        """Create a class, or rename `old`."""
+    def _check_class(self, name: str) -> None:
+        if name not in self.state.classes:
+            raise CorejaxError(f"there is no class {name!r} any more; choose one again")
+
+    def _spelled(self, name: str, old: str | None = None) -> str:
+        """A name that the user typed, as the class that has it spells it. `old` may be spelled anew."""
         name = " ".join(name.split())
         if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
             raise CorejaxError(f"a class needs a name of 1 to {_LONGEST_NAME} characters")
-        if class_key(name) in {class_key(other) for other in self.state.classes if other != old}:
-            raise CorejaxError(f"there is a class {name!r} already; choose another name")
-        return self.add("class", f"renamed {old} to {name}" if old else f"made the class {name}", name=name, old=old)
+        return {class_key(other): other for other in self.state.classes if other != old}.get(class_key(name), name)
+
+    def paint(self, patch_ids: np.ndarray, name: str | None) -> Change:
+        """Label patches by hand, or with None erase their labels."""
+        if name is None:
+            return self._points(patch_ids, "", f"erased {len(patch_ids):,}")
+        self._check_class(name)
+        return self._points(patch_ids, name, f"labelled {len(patch_ids):,} as {name}")
+
+    def name_cluster(self, cluster: str, patch_ids: np.ndarray, name: str) -> Change:
+        """Label some patches of a cluster, with a class that may be new."""
+        name = self._spelled(name)
+        return self._points(patch_ids, name, f"labelled {len(patch_ids):,} of {cluster} as {name}", cluster=cluster)
+
+    def name_class(self, name: str, old: str | None = None) -> Change | None:
+        """Create a class; or rename `old`, which merges it into any class of that name. None if nothing changes."""
+        name = self._spelled(name, old)
+        if not old:
+            return (
+                None if name in self.state.classes else self.add("class", f"made the class {name}", name=name, old=old)
+            )
+        self._check_class(old)
+        what = f"merged {old} into {name}" if name in self.state.classes else f"renamed {old} to {name}"
+        return None if name == old else self.add("class", what, name=name, old=old)
+
+    def delete_class(self, name: str) -> Change:
+        """Erase a class's labels, and remove it."""
+        self._check_class(name)
+        by_patch = self.by_patch()
+        patch_ids = by_patch.index[by_patch == name].to_numpy()
+        return self._points(patch_ids, "", f"deleted {name} and its {len(patch_ids):,} labels", deletes=name)
 
     def go_back(self, kind: str, number: int) -> Change:
         """To "undo" cancels one change, and to "restore" cancels all those after it."""

@@ -51,20 +51,31 @@ def train(
 
 
 def predict(
-    folder: PathLike, images: PathLike, out: PathLike | None = None, *, columns: ColumnChoices = None
+    folder: PathLike,
+    images: PathLike,
+    out: PathLike | None = None,
+    *,
+    slides: PathLike | None = None,
+    maps: PathLike | None = None,
+    group_pattern: str | None = None,
+    columns: ColumnChoices = None,
 ) -> "pd.DataFrame":
-    """Label new photographs.
+    """Label new photographs, and the slides that they show.
 
     Args:
         folder: a run of `train`.
-        images: a folder (searched to any depth), one image, or a table with an image column.
+        images: a folder (searched to any depth), one image, or a table with an image and perhaps a group column.
         out: a CSV file to write the table to.
+        slides: a CSV file for one verdict on each slide (default: beside `out`, if a slide has several photographs).
+        maps: an HTML page that shows which part of each photograph speaks for which class.
+        group_pattern: a regular expression that finds the slide in a file name (default: the run's).
         columns: which heading is meant, as in `columns={"image": "file"}`.
 
     Returns:
         A table of image, label and confidence.
     """
     from corejax.app.folder import Run
-    from corejax.app.stages.petro import predict_photos
+    from corejax.app.stages.petro_predict import Outputs, predict_photos
 
-    return predict_photos(Run(folder, "petro"), Path(images), Path(out) if out else None, columns)
+    outputs = Outputs(*(Path(path) if path else None for path in (out, slides, maps)))
+    return predict_photos(Run(folder, "petro"), Path(images), outputs, group_pattern, columns)

@@ -49,12 +49,14 @@ def write_predictions(folder: Path, run: Run, predictions: Predictions, metrics:
     """Write `predictions.csv`, `metrics.json`, and the arrays that later stages read."""
     write_text(folder / _TABLE, _predictions_text(run, predictions))
     write_json(folder / _METRICS, metrics)
+    held_out_ids = predictions.held_out_ids
     with replacing(folder / _ARRAYS) as file:
         np.savez(
             file,
             class_ids=predictions.class_ids.astype(np.uint8),
             confidence=predictions.confidence.astype(np.float32),
             is_unfamiliar=predictions.is_unfamiliar,
+            held_out_ids=np.full(len(run.store), -1, np.int8) if held_out_ids is None else held_out_ids,
         )
 
 
@@ -72,7 +74,7 @@ def say_unfamiliar(stage: str, predictions: Predictions) -> None:
 
 
 def _mend(run: Run) -> str:
-    if run.recall("predicts"):
+    if run.recall("predicts") and not run.recall("labels"):
         return "run `corejax predict` again"
     stage = next((stage for stage in ("petro train", "finetune") if run.record(stage)), "classify --redo")
     return f"run `corejax {stage}` on it again"
@@ -100,9 +102,8 @@ def _saved_predictions(run: Run) -> tuple[Predictions, Metrics]:
     metrics, path = read_metrics(run), run.intact(_ARRAYS, _mend(run))
     with reading(path, _mend(run)), np.load(path) as arrays:
         familiarity = 1.0 - arrays.get("is_unfamiliar", 0)  # later stages need no more than that
-        return Predictions(
-            metrics["classes"], arrays["class_ids"].astype(int), arrays["confidence"], familiarity
-        ), metrics
+        class_ids, held_out_ids = arrays["class_ids"].astype(int), arrays.get("held_out_ids")
+        return Predictions(metrics["classes"], class_ids, arrays["confidence"], familiarity, held_out_ids), metrics
 
 
 def predictions_key(run: Run) -> list[str]:

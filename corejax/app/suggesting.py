@@ -8,10 +8,12 @@ import pandas as pd
 from corejax.app.current_labels import labels_so_far
 from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
+from corejax.app.label_record import LabelRecord
 from corejax.app.stages.embed import read_embeddings
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.model import quick_model
 from corejax.classifier.suggestions import similar_patches, suggest_patches
+from corejax.data.labels import Labels
 from corejax.errors import CorejaxError
 from corejax.io.tables import write_table
 from corejax.io.units import in_unit
@@ -27,8 +29,9 @@ def suggestion_table(run: Run, tables: InputTables, count: int, like: int | None
         raise CorejaxError(
             f"give a `count` from 1 to {_MOST:,}, a `seed` from 0 up, and a `like` from 0 to {patches - 1}"
         )
-    features = PatchFeatures.of_embeddings(read_embeddings(run), layout)
-    known = labels_so_far(run, tables, least_classes=1)
+    known, source = labels_so_far(run, tables, least_classes=1), LabelRecord(run).source()
+    features = PatchFeatures.of_embeddings(read_embeddings(run), layout, source)
+    known = (known or Labels.of([], [])).with_classes(source.classes) if source else known
     model = quick_model(features, known) if known else None
     labelled = known.patch_ids if known else np.empty(0, int)
     if like is None:

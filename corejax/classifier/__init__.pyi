@@ -4,6 +4,7 @@ from .features import PatchFeatures
 from .metrics import macro_f1, score
 from .model import Model, fit_model, quick_model
 from .predictions import Predictions
+from .source_labels import SourceLabels
 from .suggestions import similar_patches, suggest_patches
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "Model",
     "PatchFeatures",
     "Predictions",
+    "SourceLabels",
     "fit_model",
     "macro_f1",
     "quick_model",

@@ -147,7 +147,7 @@ class _Search:
         self.holes = np.full(len(store), "the images") if store.layout.holes is None else np.asarray(store.layout.holes)
         self.best = classifier.predict(embeddings, store.layout)
         self.at_first = self._familiarity(self.best)
-        self.found: dict[str, str] = {}
+        self.found: dict[str, Scanning] = {}
 
     def _familiarity(self, predictions: Predictions) -> pd.Series:
         return pd.Series(predictions.familiarity).groupby(self.holes, sort=False).median()
@@ -173,7 +173,7 @@ class _Search:
         is_better = (now > self._familiarity(self.best)) & (now >= _LEAST_GAIN * self.at_first)
         holes = now.index[is_better & (self.at_first < _TRIED_BELOW)]
         self.best = tried.where(np.isin(self.holes, holes), self.best)
-        self.found |= dict.fromkeys(holes, scanning.describe())
+        self.found |= dict.fromkeys(holes, scanning)
 
 
 def predict_adapted(
@@ -183,6 +183,14 @@ def predict_adapted(
 
     Also returns what was found of each such hole. Every host must call it, since `embed` uses the devices.
     """
+    predictions, scannings = find_scannings(classifier, labelled, embed, store, embeddings)
+    return predictions, {hole: scanning.describe() for hole, scanning in scannings.items()}
+
+
+def find_scannings(
+    classifier: Classifier, labelled: LabelledCore, embed: Embed, store: Store, embeddings: np.ndarray
+) -> tuple[Predictions, dict[str, Scanning]]:
+    """`predict_adapted`, with what was found as values."""
     search = _Search(classifier, labelled, store, embeddings)
     for hole, is_second_try in itertools.product(search.at_first.index, (False, True)):
         for values in hosts.on_first(functools.partial(search.candidates, hole, is_second_try)):

@@ -1,5 +1,6 @@
 """The whole classifier, from embeddings to classes and confidences."""
 
+import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,10 @@ import numpy as np
 from corejax.classifier.calibration import Calibration
 from corejax.classifier.familiarity import ClassMeans, Reference, reference_ids
 from corejax.classifier.features import PatchFeatures
-from corejax.classifier.model import Model, fit_model
+from corejax.classifier.model import Model, fit_model, known_classes
 from corejax.classifier.predictions import Predictions
 from corejax.classifier.projection import Projection
+from corejax.classifier.source_labels import SourceLabels
 from corejax.classifier.validation import cross_validate, hole_scores
 from corejax.data.labels import Labels
 from corejax.data.layout import Layout
@@ -37,37 +39,53 @@ class Classifier:
         cls, embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings | None = None
     ) -> "Classifier":
         """Fit to the labels of all blocks, and score with some blocks held out. `embeddings` is [patches, D]."""
-        return cls._fit(embeddings, layout, labels, settings or ClassifySettings())[0]
+        return cls._fit(embeddings, layout, labels, settings or ClassifySettings(), None)[0]
 
     @classmethod
     def fit_predict(
-        cls, embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings | None = None
+        cls,
+        embeddings: np.ndarray,
+        layout: Layout,
+        labels: Labels,
+        settings: ClassifySettings | None = None,
+        source: SourceLabels | None = None,
     ) -> tuple["Classifier", Predictions]:
-        """`fit`, and classify the same patches. Unlike in `predict`, the labels also speak for the depths near them."""
-        classifier, model, features, blocks = cls._fit(embeddings, layout, labels, settings or ClassifySettings())
-        predictions = classifier._calibrated(*model.predict(features))
+        """`fit`, and classify the same patches. Unlike in `predict`, the labels also speak for the depths near them.
+
+        A `source` adds labels from other core, which count less and are never scored.
+        """
+        classifier, model, features, blocks, held_out_ids = cls._fit(
+            embeddings, layout, labels, settings or ClassifySettings(), source
+        )
+        predictions = dataclasses.replace(classifier._calibrated(*model.predict(features)), held_out_ids=held_out_ids)
         familiarity = classifier.reference.familiarity(embeddings, predictions.class_ids, blocks.ids)
         is_labelled = np.isin(blocks.ids, blocks.ids[labels.patch_ids])
         return classifier, predictions.lowered(np.where(is_labelled, 1, familiarity))
 
     @classmethod
     def _fit(
-        cls, embeddings: np.ndarray, layout: Layout, labels: Labels, settings: ClassifySettings
-    ) -> tuple["Classifier", Model, PatchFeatures, Blocks]:
+        cls,
+        embeddings: np.ndarray,
+        layout: Layout,
+        labels: Labels,
+        settings: ClassifySettings,
+        source: SourceLabels | None,
+    ) -> tuple["Classifier", Model, PatchFeatures, Blocks, np.ndarray]:
         _check_embeddings(embeddings, layout)
-        if len(set(labels.class_ids)) < 2 or labels.patch_ids.max() >= len(embeddings):
-            raise CorejaxError(f"give labels of at least two classes, on patches from 0 to {len(embeddings) - 1}")
         projection, blocks = Projection.fit(embeddings), Blocks.cut(layout, settings.block_m)
-        features = PatchFeatures.gather(projection.apply(embeddings), layout)
+        features = PatchFeatures.of_embeddings(embeddings, layout, source, projection)
+        labels = labels.with_classes(source.classes) if source else labels
+        if labels.patch_ids.max(initial=0) >= len(embeddings) or len(known_classes(features, labels)) < 2:
+            raise CorejaxError(f"give labels of at least two classes, on patches from 0 to {len(embeddings) - 1}")
         if not features.own[features.sample].std(0).any():
             raise CorejaxError("every patch has the same embedding, so the encoder tells nothing apart; train another")
         model = fit_model(features, labels, settings)
-        metrics, calibration = cross_validate(features, labels, blocks, settings, model)
+        metrics, calibration, held_out_ids = cross_validate(features, labels, blocks, settings, model)
         metrics["holes"] = hole_scores(features, labels, layout, blocks, settings)
         ids, portable = reference_ids(blocks.ids, labels), model.for_new_core()
         predicted = portable.predict(features, ids)[0]
         reference = Reference.fit(embeddings[ids], predicted, blocks.ids[ids], len(labels.classes), blocks.block_m)
-        return cls(projection, portable, calibration, reference, metrics), model, features, blocks
+        return cls(projection, portable, calibration, reference, metrics), model, features, blocks, held_out_ids
 
     def predict(self, embeddings: np.ndarray, layout: Layout) -> Predictions:
         """The class of every patch of new core, from its embedding [N, D] under the same encoder."""

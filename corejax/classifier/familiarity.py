@@ -54,8 +54,8 @@ class ClassMeans(NamedTuple):
 
 
 def reference_ids(block_ids: np.ndarray, labels: Labels) -> np.ndarray:
-    """A sample of the patches in the blocks that hold labels."""
-    ids = np.flatnonzero(np.isin(block_ids, block_ids[labels.patch_ids]))
+    """A sample of the patches in the blocks that hold labels, or in all if none does."""
+    ids = np.flatnonzero(np.isin(block_ids, block_ids[labels.patch_ids]) | (not len(labels.patch_ids)))
     return np.sort(np.random.default_rng(0).permutation(ids)[:_REFERENCE_PATCHES])
 
 

@@ -1,12 +1,15 @@
 """What is known of a patch without labels: its own features, those around it, and where it lies."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from corejax.classifier.look_alikes import LookAlikes
 from corejax.classifier.projection import Projection
+from corejax.classifier.source_labels import SourceLabels
 from corejax.data.layout import Layout
 from corejax.data.neighbours import Neighbours
 
@@ -45,9 +48,15 @@ class PatchFeatures:
     sample: np.ndarray  # the ids of a random sample of the patches
     vertical_pairs: np.ndarray | None  # [pairs, 2]: some of those, each with the patch a few rows below it
     lagged_rows: np.ndarray  # [lags, some rows]: the row that lies each of `LAGS_M` below, or -1
+    source: SourceLabels | None = None  # with features like `own`
+
+    @cached_property
+    def look_alikes(self) -> LookAlikes | None:
+        """In a survey, which has no beds, they are the context."""
+        return LookAlikes.fit(self.own) if self.vertical_pairs is None else None
 
     @classmethod
-    def gather(cls, own: np.ndarray, layout: Layout) -> "PatchFeatures":
+    def gather(cls, own: np.ndarray, layout: Layout, source: SourceLabels | None = None) -> "PatchFeatures":
         """From each patch's own features [N, K]. Context never crosses a gap or a hole."""
         sample = np.sort(np.random.default_rng(0).permutation(len(own))[:_SAMPLE])
         row_ids, row_positions = layout.rows()
@@ -64,9 +73,17 @@ class PatchFeatures:
             sample=sample,
             vertical_pairs=vertical_pairs,
             lagged_rows=_lagged_rows(places_m, np.unique(row_ids[sample]), layout.spacing_m),
+            source=source,
         )
 
     @classmethod
-    def of_embeddings(cls, embeddings: np.ndarray, layout: Layout) -> "PatchFeatures":
-        """`gather`, through a projection fitted to these embeddings and not kept."""
-        return cls.gather(Projection.fit(embeddings).apply(embeddings), layout)
+    def of_embeddings(
+        cls,
+        embeddings: np.ndarray,
+        layout: Layout,
+        source: SourceLabels | None = None,
+        projection: Projection | None = None,
+    ) -> "PatchFeatures":
+        """`gather`, through a projection: by default, one that is fitted to these embeddings and not kept."""
+        projection = projection or Projection.fit(embeddings)
+        return cls.gather(projection.apply(embeddings), layout, source and source.projected(projection))

@@ -11,7 +11,6 @@ from corejax.classifier.projection import Projection
 
 _COMPONENTS = 128
 _BALANCE = 0.85  # 1 would weigh all classes equally, and 0 all images
-_PENALTY_C = 0.3  # strong, since tiles of one slide are near copies and there are few slides
 _ONE_FIT = threading.Lock()  # the limit on threads is the process's, and overlapping fits would leave it set
 
 
@@ -29,14 +28,16 @@ def logistic_regression(features: np.ndarray, class_ids: np.ndarray, weights: np
     return np.hstack([0 * columns, columns]) if columns.shape[1] == 1 else columns  # two classes share one column
 
 
-def fit_linear(features: np.ndarray, class_ids: np.ndarray, classes: int) -> tuple[np.ndarray, np.ndarray]:
+def fit_linear(
+    features: np.ndarray, class_ids: np.ndarray, classes: int, penalty_c: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Logistic regression on the principal components of features [N, D], with rare classes weighted up.
 
     Returns a kernel [D, classes] and a bias [classes] that give logits straight from the features.
     """
     projection = Projection.fit(features, _COMPONENTS)
     weights = np.bincount(class_ids)[class_ids] ** -_BALANCE
-    fitted = logistic_regression(projection.apply(features), class_ids, _PENALTY_C * weights / weights.mean())
+    fitted = logistic_regression(projection.apply(features), class_ids, penalty_c * weights / weights.mean())
     kernel, bias = np.zeros((features.shape[1], classes), np.float32), np.full(classes, -1e4, np.float32)
     seen = np.unique(class_ids)
     kernel[:, seen] = projection.matrix @ fitted[:-1]

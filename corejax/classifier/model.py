@@ -17,6 +17,7 @@ from corejax.classifier.beds import NearbyLabels, correlation_length_m, find_bed
 from corejax.classifier.calibration import margins_of
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.linear import logistic_regression
+from corejax.classifier.look_alikes import LookAlikes
 from corejax.classifier.svm import OneVsOne, Svm
 from corejax.data.labels import Labels
 from corejax.settings.core import ClassifySettings
@@ -28,7 +29,9 @@ _GAMMA, _C, _LINEAR_C = 0.5, 3.0, 10.0
 _SVM_INVERSE_TEMPERATURE = 2.5  # turns its decision values into about log odds
 _LINEAR_WEIGHT = 2 / 3  # of logistic regression, against the SVM
 _CONTEXT_WEIGHT = 0.5  # of the surroundings, against the patch itself
+_NEW_HOLE_CONTEXT_WEIGHT = 0.7  # likewise, where most labels are from other core
 _ABUNDANCE_WEIGHT, _RARE_FACTOR = 0.6, 1.5  # a class counts as rare once its labels overstate it this many times
+_NEW_HOLE_WEIGHT = 3.0  # of one of its own labels, against one of the source's
 _CHUNK = 32_768
 
 
@@ -42,6 +45,7 @@ class Model:
     offsets: np.ndarray  # [K]: the correction for abundance
     is_bedded: np.ndarray  # [K]; none are if context is not used
     nearby: NearbyLabels | None
+    look_alikes: LookAlikes | None = None
 
     @property
     def class_ids(self) -> np.ndarray:
@@ -54,16 +58,18 @@ class Model:
 
     def logits(self, features: np.ndarray) -> np.ndarray:
         """[N, D] -> [N, K], from each patch's own features."""
+        features = self.look_alikes.apply(features) if self.look_alikes else features
         by_svm = _SVM_INVERSE_TEMPERATURE * self.svm.scores(features, by_votes=self.is_svm_alone)
         weight = 0 if self.is_svm_alone else _LINEAR_WEIGHT
         return (1 - weight) * by_svm + weight * self.linear_logits(features) + self.offsets
 
     def _bed_logits(self, features: PatchFeatures, ids: np.ndarray, own_logits: np.ndarray) -> np.ndarray:
         rows, row_ids = np.unique(features.row_ids[ids], return_inverse=True)
-        around = _CONTEXT_WEIGHT * self.linear_logits(features.context[rows])[:, self.is_bedded]
+        weight = _NEW_HOLE_CONTEXT_WEIGHT if features.source else _CONTEXT_WEIGHT
+        around = weight * self.linear_logits(features.context[rows])[:, self.is_bedded]
         if self.nearby:
             around = around + self.nearby.log_prior(features.places_m[rows], features.context[rows])
-        return (1 - _CONTEXT_WEIGHT) * own_logits[:, self.is_bedded] + around[row_ids]
+        return (1 - weight) * own_logits[:, self.is_bedded] + around[row_ids]
 
     def _predict(self, features: PatchFeatures, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits = self.logits(features.own[ids])
@@ -97,13 +103,17 @@ class Model:
     def arrays(self) -> dict[str, Any]:
         """`for_new_core`, as plain arrays."""
         svm = {"gamma": self.svm.gamma, "support": self.svm.support, **self.svm.one_vs_one._asdict()}
+        svm |= self.look_alikes._asdict() if self.look_alikes else {}
         return svm | {name: getattr(self, name) for name in ("linear", "is_svm_alone", "offsets", "is_bedded")}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Model":
         """What `arrays` gave."""
         svm = Svm(float(arrays["gamma"]), arrays["support"], OneVsOne(*(arrays[name] for name in OneVsOne._fields)))
-        return cls(svm, arrays["linear"], bool(arrays["is_svm_alone"]), arrays["offsets"], arrays["is_bedded"], None)
+        model = cls(svm, arrays["linear"], bool(arrays["is_svm_alone"]), arrays["offsets"], arrays["is_bedded"], None)
+        if "diffused" not in arrays:
+            return model
+        return dataclasses.replace(model, look_alikes=LookAlikes(*(arrays[name] for name in LookAlikes._fields)))
 
 
 def subsample(labels: Labels, most: int, seed: int) -> Labels:
@@ -137,18 +147,36 @@ def _with_beds(model: Model, features: PatchFeatures, labels: Labels, seed: int)
     bedded = model.class_ids[is_bedded]
     voting = subsample(labels.subset(np.isin(labels.class_ids, bedded)), _MOST_VOTING, seed)
     rows, one_hot = features.row_ids[voting.patch_ids], (voting.class_ids[:, None] == bedded).astype(np.float32)
-    nearby = NearbyLabels(features.places_m[rows], features.context[rows], one_hot, reach_m)
+    nearby = NearbyLabels(features.places_m[rows], features.context[rows], one_hot, reach_m) if len(rows) else None
     return dataclasses.replace(model, is_bedded=is_bedded, nearby=nearby)
 
 
+def _training_set(features: PatchFeatures, labels: Labels) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Features [M, K], classes and weights: of the labels, and of any source's."""
+    known, weights = features.own[labels.patch_ids], np.ones(len(labels.patch_ids))
+    if not (source := features.source):
+        return known, labels.class_ids, weights
+    return (
+        np.concatenate([known, source.embeddings]),
+        np.concatenate([labels.class_ids, source.class_ids(labels.classes)]),
+        np.concatenate([_NEW_HOLE_WEIGHT * weights, np.ones(len(source.names))]),
+    )
+
+
+def known_classes(features: PatchFeatures, labels: Labels) -> np.ndarray:
+    """The classes that a model of these labels would learn."""
+    return np.unique(_training_set(features, labels)[1])
+
+
 def fit_model(features: PatchFeatures, labels: Labels, settings: ClassifySettings, most: int = MOST_FITTED) -> Model:
-    """Fit to at most `most` labels of at least two classes."""
-    labels = subsample(labels, most, settings.seed)
-    known, counts = features.own[labels.patch_ids], np.unique(labels.class_ids, return_counts=True)[1]
-    svm = Svm.fit(known, labels.class_ids, settings.svm_gamma or _GAMMA, settings.svm_c or _C)
-    linear = logistic_regression(known, labels.class_ids, np.full(len(known), _LINEAR_C)).astype(np.float32)
+    """Fit to at most `most` labels, and to those of the features' source. They must have at least two classes."""
+    labels, look_alikes = subsample(labels, most, settings.seed), features.look_alikes if settings.context else None
+    known, class_ids, weights = _training_set(features, labels)
+    known, counts = look_alikes.apply(known) if look_alikes else known, np.unique(class_ids, return_counts=True)[1]
+    svm = Svm.fit(known, class_ids, settings.svm_gamma or _GAMMA, settings.svm_c or _C, weights)
+    linear = logistic_regression(known, class_ids, _LINEAR_C * weights).astype(np.float32)
     none = np.zeros(len(counts), np.float32)
-    model = Model(svm, linear, settings.recipe == "paper", none, none > 0, None)
+    model = Model(svm, linear, settings.recipe == "paper", none, none > 0, None, look_alikes)
     if settings.abundance:
         predicted = np.bincount(model.logits(features.own[features.sample]).argmax(1), minlength=len(counts))
         model = dataclasses.replace(model, offsets=_abundance_offsets(predicted, counts))
@@ -157,6 +185,6 @@ def fit_model(features: PatchFeatures, labels: Labels, settings: ClassifySetting
 
 def quick_model(features: PatchFeatures, labels: Labels) -> Model | None:
     """The default model on a bounded share of the labels, or None while there is only one class."""
-    if len(set(labels.class_ids)) < 2:
+    if len(known_classes(features, labels)) < 2:
         return None
     return fit_model(features, labels, ClassifySettings(), _MOST_FITTED_QUICKLY)

@@ -38,8 +38,9 @@ def suggest_patches(
 ) -> np.ndarray:
     """Up to `count` unlabelled patches, from all or from `among` some.
 
-    Without a model, they represent clusters. With one, each is the patch that would bring a label nearest to the
-    most others, in looks and in place, with the doubtful ones counting more. Doubt alone would pick outliers.
+    Until there are labels and a model, they represent clusters. Then each is the patch that would bring a label
+    nearest to the most others, in looks and in place, with the doubtful ones counting more. Doubt alone would pick
+    outliers.
     """
     rng = np.random.default_rng([seed, len(labelled)])
     pool = np.sort(
@@ -47,7 +48,7 @@ def suggest_patches(
     )
     if len(pool) <= count:
         return pool
-    if model is None:
+    if model is None or not len(labelled):
         return _representatives(features, pool, count, int(rng.integers(2**31)))
     pool = np.sort(rng.permutation(pool)[: max(_COVERED, 2 * count)])
     nearest = _dissimilarity(features, pool, rng.permutation(labelled)[:_MOST_COMPARED]).min(1)

@@ -20,19 +20,21 @@ class OneVsOne(NamedTuple):
     intercepts: np.ndarray  # [pairs]
 
     @classmethod
-    def fit(cls, kernel: np.ndarray, class_ids: np.ndarray, c: float) -> tuple["OneVsOne", np.ndarray]:
+    def fit(
+        cls, kernel: np.ndarray, class_ids: np.ndarray, c: float, weights: np.ndarray | None = None
+    ) -> tuple["OneVsOne", np.ndarray]:
         """Fit to a kernel matrix [M, M] of at least two classes. Also returns which points are support vectors."""
         warnings.filterwarnings("ignore", "The number of unique classes is greater")  # expected, with few labels
         with sklearn.config_context(assume_finite=True, skip_parameter_validation=True):
-            fitted = SVC(C=c, kernel="precomputed").fit(kernel, class_ids)
+            fitted = SVC(C=c, kernel="precomputed").fit(kernel, class_ids, weights)
         count, duals = len(fitted.classes_), fitted.dual_coef_
         owner = np.repeat(np.arange(count), fitted.n_support_)
-        weights = [
+        by_pair = [
             (owner == i) * duals[j - 1] + (owner == j) * duals[i] for i, j in itertools.combinations(range(count), 2)
         ]
         sign = -1 if count == 2 else 1  # scikit-learn flips libsvm's sign for two classes
         return cls(
-            fitted.classes_, sign * np.array(weights, np.float32).T, sign * fitted.intercept_.astype(np.float32)
+            fitted.classes_, sign * np.array(by_pair, np.float32).T, sign * fitted.intercept_.astype(np.float32)
         ), fitted.support_
 
     def decisions(self, kernel: np.ndarray) -> np.ndarray:
@@ -63,10 +65,12 @@ class Svm(NamedTuple):
     one_vs_one: OneVsOne
 
     @classmethod
-    def fit(cls, features: np.ndarray, class_ids: np.ndarray, gamma: float, c: float) -> "Svm":
+    def fit(
+        cls, features: np.ndarray, class_ids: np.ndarray, gamma: float, c: float, weights: np.ndarray | None = None
+    ) -> "Svm":
         """Fit to features [M, D] of at least two classes."""
         kernel = np.concatenate(list(rbf_tiles(features, features, gamma)), dtype=float)
-        one_vs_one, support = OneVsOne.fit(kernel, class_ids, c)
+        one_vs_one, support = OneVsOne.fit(kernel, class_ids, c, weights)
         return cls(gamma, features[support], one_vs_one)
 
     def scores(self, features: np.ndarray, by_votes: bool = False) -> np.ndarray:

@@ -3,8 +3,8 @@
 A change is JSON. Its "kind" is one of:
 
 table: all the "rows" of a LABELS table. It "supersedes" an earlier version, "replaces" all labels, or is added.
-points: "rows" labelled by hand. An empty label erases.
-class: a new "name", or one in place of an "old" one.
+points: "rows" labelled by hand; an empty label erases. It may name the class that it "deletes", or its "cluster".
+class: a new "name", or one in place of an "old" one. If another class has that name, the two are merged.
 sections: the "geometry" of the sections until this moment, when they were ingested again.
 undo: cancels the change "of" this number. Changes count from 1.
 restore: goes back to the state just after the change "of" this number.
@@ -13,7 +13,7 @@ A label made by hand wins over any table. An erasure wins over the table rows th
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,7 +45,12 @@ class LabelState:
 
     tables: list[Layer]  # a later one wins
     by_hand: Layer
-    classes: list[str]  # in the order in which they first appeared, including those with no label yet
+    colour_ids: dict[str, int]  # of every class, even with no label yet, in the order in which they first appeared
+    source_names: dict[str, str]  # what each class of the source is called now, or "" if it was deleted
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.colour_ids)
 
     @property
     def layers(self) -> list[Layer]:
@@ -91,42 +96,69 @@ def _in_place(rows: pd.DataFrame, changes: Sequence[Change], sections: list[Geom
     return rows.fillna({"section": ""}) if "section" in rows else rows
 
 
-def replay(changes: Sequence[Change], sections: list[Geometry]) -> LabelState:
-    """The state after all the changes, on the present sections."""
+class _Classes:
+    """The classes, as they are made, renamed, merged and deleted. Each keeps its colour."""
+
+    def __init__(self, source: Mapping[str, int]) -> None:
+        self.colour_ids, self.source_names = dict(source), {name: name for name in source}
+        self.renamed: dict[str, str] = {}  # each class's name, by the key of an earlier one
+        self._spellings = {class_key(name): name for name in source}
+
+    def find(self, name: str | None) -> str | None:
+        return self._spellings.get(class_key(name or ""))
+
+    def spelled(self, name: str) -> str:
+        """The name as its class spells it. A new one makes a class."""
+        if name and not self.find(name):
+            self._spellings[class_key(name)] = name
+            self.colour_ids[name] = min(set(range(len(self.colour_ids) + 1)) - set(self.colour_ids.values()))
+        return self.find(name) or ""
+
+    def rename(self, old: str, new: str) -> None:
+        """A `new` name that another class has merges the two, and "" deletes the class."""
+        if new in self.colour_ids or not new:
+            self.colour_ids = {name: i for name, i in self.colour_ids.items() if name != old or name == new}
+        else:
+            self.colour_ids = {new if name == old else name: i for name, i in self.colour_ids.items()}
+        self._spellings = {class_key(name): name for name in self.colour_ids}
+        self.source_names = {first: new if name == old else name for first, name in self.source_names.items()}
+        if new:
+            self.renamed = {key: new if name == old else name for key, name in self.renamed.items()}
+            self.renamed[class_key(old)] = new
+
+
+def replay(changes: Sequence[Change], sections: list[Geometry], source: Mapping[str, int] | None = None) -> LabelState:
+    """The state after all the changes, on the present sections. It starts with the `source` run's classes."""
     tables: dict[int, tuple[int, pd.DataFrame, pd.Series]] = {}  # by the first version's number
     by_hand: dict[str, list[Any]] = {name: [] for name in [*POINT_COLUMNS, *ROW_NUMBERS]}
-    spellings: dict[str, str] = {}  # each class's name, by its key
-    renamed: dict[str, str] = {}  # each class's name, by the key of an earlier one
-
-    def spelled(name: str) -> str:
-        return name and spellings.setdefault(class_key(name), name)
-
+    classes = _Classes(source or {})
     for number in active_numbers(changes):
         change = changes[number - 1]
         if change["kind"] == "table":
             if change["replaces"]:
-                tables, spellings, renamed, by_hand = {}, {}, {}, {name: [] for name in by_hand}
+                tables, classes, by_hand = {}, _Classes(source or {}), {name: [] for name in by_hand}
             given = pd.DataFrame(change["rows"])
-            earlier = renamed if change["supersedes"] else {}  # a table that is edited still has the old names
-            names = {name: spelled(earlier.get(class_key(name), name)) for name in given.label.unique()}
+            earlier = classes.renamed if change["supersedes"] else {}  # a table that is edited still has the old names
+            names = {name: classes.spelled(earlier.get(class_key(name), name)) for name in given.label.unique()}
             tables[change["supersedes"] or number] = number, given, given.label.map(names)
         elif change["kind"] == "points":
             count = len(change["rows"]["label"])
-            added = change["rows"] | {"label": list(map(functools.cache(spelled), change["rows"]["label"]))}
+            added = change["rows"] | {"label": list(map(functools.cache(classes.spelled), change["rows"]["label"]))}
             for name, values in by_hand.items():
                 values += added.get(name, [number] * count)
+            if deleted := classes.find(change.get("deletes")):
+                classes.rename(deleted, "")
         elif change["kind"] == "class":
-            old, new = spellings.get(class_key(change["old"] or "")), change["name"]
+            old, other = classes.find(change["old"]), classes.find(change["name"])
+            new = other if other and other != old else change["name"]
             if old:
-                spellings = {
-                    class_key(name): name for name in (new if name == old else name for name in spellings.values())
-                }
-                renamed = {key: new if name == old else name for key, name in renamed.items()} | {class_key(old): new}
+                classes.rename(old, new)
                 tables = {key: (n, given, names.replace(old, new)) for key, (n, given, names) in tables.items()}
                 by_hand["label"] = [new if name == old else name for name in by_hand["label"]]
-            spelled(new)
+            classes.spelled(new)
     layers = [
         Layer(n, given, _in_place(given.assign(label=names), changes, sections)) for n, given, names in tables.values()
     ]
     points = pd.DataFrame(by_hand).astype({"hole": str, "depth_m": float, "x_mm": float, "label": str, "since": int})
-    return LabelState(layers, Layer(0, points, _in_place(points, changes, sections)), list(spellings.values()))
+    by_hand_layer = Layer(0, points, _in_place(points, changes, sections))
+    return LabelState(layers, by_hand_layer, classes.colour_ids, classes.source_names)

@@ -1,6 +1,7 @@
 """Labelled patches, and the names of classes."""
 
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,19 @@ class Labels:
     def subset(self, kept: np.ndarray) -> "Labels":
         """Some of the labelled patches, by mask or by place."""
         return Labels(self.classes, self.patch_ids[kept], self.class_ids[kept], self.row_ids[kept], self.counts)
+
+    def with_classes(self, names: Iterable[str]) -> "Labels":
+        """With these classes too, though no patch has them."""
+        every = unify_spellings(pd.Series([*self.classes, *names], dtype=str))
+        classes = sorted(every.unique(), key=class_key)
+        class_ids = pd.Index(classes).get_indexer(self.classes)[self.class_ids]
+        return Labels(classes, self.patch_ids, class_ids, self.row_ids, self.counts)
+
+    def by_patch(self, patches: int, classes: list[str]) -> np.ndarray:
+        """int8 [patches]: the place of each one's label among `classes`, or -1."""
+        class_ids = np.full(patches, -1, np.int8)
+        class_ids[self.patch_ids] = pd.Index(classes).get_indexer(self.classes)[self.class_ids]
+        return class_ids
 
     def describe(self) -> dict[str, object]:
         """What became of the labels, for `metrics.json`."""

@@ -6,9 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from corejax import hardware
+from corejax.models.texture import texture_pool
 
 TOKEN_PX = 14
-_WIDTH, _HEADS, _BLOCKS, _TRAINED_GRID = 384, 6, 12, 37
+WIDTH, _HEADS, _BLOCKS, _TRAINED_GRID = 384, 6, 12, 37
 
 
 def _bicubic(size: int) -> np.ndarray:
@@ -59,13 +60,13 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        scale1, scale2 = (self.param(f"layer_scale{i}", nn.initializers.ones, (_WIDTH,)) for i in (1, 2))
+        scale1, scale2 = (self.param(f"layer_scale{i}", nn.initializers.ones, (WIDTH,)) for i in (1, 2))
         y = nn.LayerNorm(dtype=x.dtype, name="norm1")(x)
-        heads = (-1, self.tokens, _HEADS, _WIDTH // _HEADS)
-        y = attend(*(Dense(_WIDTH, name=name)(y).reshape(heads) for name in ("query", "key", "value")))
-        x += Dense(_WIDTH, name="output")(y.reshape(x.shape), scale1)
-        y = Dense(4 * _WIDTH, name="fc1")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
-        return x + Dense(_WIDTH, name="fc2")(_gelu(y), scale2)
+        heads = (-1, self.tokens, _HEADS, WIDTH // _HEADS)
+        y = attend(*(Dense(WIDTH, name=name)(y).reshape(heads) for name in ("query", "key", "value")))
+        x += Dense(WIDTH, name="output")(y.reshape(x.shape), scale1)
+        y = Dense(4 * WIDTH, name="fc1")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
+        return x + Dense(WIDTH, name="fc2")(_gelu(y), scale2)
 
 
 class DinoV2(nn.Module):
@@ -76,21 +77,22 @@ class DinoV2(nn.Module):
     """
 
     token_blocks: tuple[int, ...] = ()
+    texture: bool = False  # whether each block gives `texture_pool`, in place of its mean token
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> list[jax.Array]:
         n, rows, columns = len(images), images.shape[1] // TOKEN_PX, images.shape[2] // TOKEN_PX
         x = images[:, : rows * TOKEN_PX, : columns * TOKEN_PX].reshape(n, rows, TOKEN_PX, columns, TOKEN_PX * 3)
-        x = nn.Dense(_WIDTH, dtype=x.dtype, name="projection")(x.swapaxes(2, 3).reshape(n, rows * columns, -1))
-        first = self.param("cls_token", nn.initializers.zeros, (1, 1, _WIDTH))
-        places = self.param("position_embeddings", nn.initializers.zeros, (1, 1 + _TRAINED_GRID**2, _WIDTH))
-        grid = places[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, _WIDTH)
-        grid = jnp.einsum("ri,cj,ijd->rcd", _bicubic(rows), _bicubic(columns), grid).reshape(-1, _WIDTH)
+        x = nn.Dense(WIDTH, dtype=x.dtype, name="projection")(x.swapaxes(2, 3).reshape(n, rows * columns, -1))
+        first = self.param("cls_token", nn.initializers.zeros, (1, 1, WIDTH))
+        places = self.param("position_embeddings", nn.initializers.zeros, (1, 1 + _TRAINED_GRID**2, WIDTH))
+        grid = places[0, 1:].reshape(_TRAINED_GRID, _TRAINED_GRID, WIDTH)
+        grid = jnp.einsum("ri,cj,ijd->rcd", _bicubic(rows), _bicubic(columns), grid).reshape(-1, WIDTH)
         x = jnp.concatenate([jnp.tile(first + places[:, :1], (n, 1, 1)), x + grid], axis=1).astype(images.dtype)
         stages, tokens = [], []
         for i in range(_BLOCKS):
-            x = Block(x.shape[1], name=f"layer_{i}")(x.reshape(-1, _WIDTH)).reshape(x.shape)
-            stages.append(x[:, 1:].mean(1, dtype=jnp.float32))
+            x = Block(x.shape[1], name=f"layer_{i}")(x.reshape(-1, WIDTH)).reshape(x.shape)
+            stages.append(texture_pool(x[:, 1:]) if self.texture else x[:, 1:].mean(1, dtype=jnp.float32))
             tokens.append(x[:, 1:].reshape(n, -1))
         if self.token_blocks:
             return [tokens[i] for i in self.token_blocks]

@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 
 from corejax import hardware
+from corejax.augment import resize
 from corejax.errors import CorejaxError
 from corejax.models.architectures import ARCHITECTURES, Architecture, architecture_of
 from corejax.models.autoencoder import Decoder
+from corejax.models.dinov2 import DinoV2
 
 Variables = dict[str, Any]  # Flax's collections: "params", and others such as "batch_stats"
 
@@ -50,6 +52,9 @@ class Network(nn.Module):
     decoder: bool = False  # whether the head reconstructs the image, in place of the MLP; alexnet's always does
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # ImageNet's
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    texture: bool = False  # whether a ResNet's and DINOv2's stages give covariances beside their means
+    dinov2_px: int = 0  # the height at which a frozen DINOv2 sees the image too
+    dinov2_stages: tuple[int, ...] = ()  # its blocks, whose features follow the encoder's in the embedding
     dtype: Any = None  # default: the device's
 
     @property
@@ -65,8 +70,15 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
         dtype, mean, std = self.compute_dtype, jnp.array(self.mean), jnp.array(self.std)
-        stages = _stages(self.architecture.module.copy(name="backbone"), ((images - mean) / std).astype(dtype), train)
-        x, embedding = stages[-1], jnp.concatenate([stages[i] for i in self.stages] or stages, axis=1)
+        pooling = {"texture": True} if self.texture else {}
+        backbone = self.architecture.module.copy(name="backbone", **pooling)
+        stages = _stages(backbone, ((images - mean) / std).astype(dtype), train)
+        features = [stages[i] for i in self.stages] or stages
+        if self.dinov2_px:
+            resized = ((resize(255 * images, self.dinov2_px, dtype) - mean) / std).astype(dtype)
+            blocks = DinoV2(texture=self.texture, name="dinov2")(resized)
+            features = [*features, *(blocks[i] for i in self.dinov2_stages)]
+        x, embedding = stages[-1], jnp.concatenate(features, axis=1)
         if self.latent_size:
             x = embedding = nn.Dense(self.latent_size, name="latent")(x)
         if self.decoder or self.architecture.has_decoder:

@@ -6,6 +6,7 @@ import jax
 from corejax.models.cpu.cache import in_cached_chunks
 from corejax.models.layers import BatchNorm, Conv, output_relu
 from corejax.models.pooling import mean_pool
+from corejax.models.texture import texture_pool
 
 _LARGE_STAGES = 2  # the first stages, whose maps take more memory than their kernels
 
@@ -42,6 +43,11 @@ class ResNet(nn.Module):
 
     blocks: tuple[int, ...] = (2, 2, 2, 2)  # in each stage
     bottleneck: bool = False
+    texture: bool = False  # whether each stage after the stem gives `texture_pool`, in place of its mean
+
+    @nn.nowrap
+    def _pooled(self, x: jax.Array) -> jax.Array:
+        return texture_pool(x.reshape(-1, *x.shape[2:]).swapaxes(0, 1)) if self.texture else mean_pool(x)
 
     @nn.nowrap
     def _stages(self, x: jax.Array, stages: range, train: bool) -> tuple[jax.Array, list[jax.Array]]:
@@ -50,7 +56,7 @@ class ResNet(nn.Module):
             for i in range(self.blocks[stage]):
                 stride = 2 if stage and not i else 1
                 x = Block(64 << stage, stride, self.bottleneck, name=f"layer{stage + 1}_{i}")(x, train)
-            pooled.append(mean_pool(x))
+            pooled.append(self._pooled(x))
         return x, pooled
 
     @nn.nowrap

@@ -24,9 +24,12 @@ class PhotoClassifier:
     settings: PetroSettings
     calibration: Calibration
 
-    def predict(self, images: Sequence[ImageSource]) -> Predictions:
-        """The class of each image file."""
+    def logits(self, images: Sequence[ImageSource]) -> np.ndarray:
+        """[images, classes]."""
         frames = Frames(images, self.frame, self.settings.colour_balance, keep=False)
         crops = Crops(frames, np.arange(len(images)), self.settings.input_px if self.settings.five_crop else None)
-        logits = logits_of(self.trained.network, self.trained.variables, crops, "predict")
-        return self.calibration.predictions(self.classes, logits)
+        return logits_of(self.trained.network, self.trained.variables, crops, "predict")
+
+    def predict(self, images: Sequence[ImageSource]) -> Predictions:
+        """The class of each image file."""
+        return self.calibration.predictions(self.classes, self.logits(images))

@@ -10,9 +10,22 @@ import numpy as np
 from PIL import ImageOps
 
 from corejax.io.images import ImageSource, as_rgb, load_image, resample
+from corejax.settings import PetroSettings
 
+_PAPER_FRAME = (646 / 224, 484 / 224)  # in crop widths
+_LONGEST_ASPECT = 2.0
 _KEPT_BYTES = 1_500_000_000
 _CLIPPED_PERCENT = 0.5  # at each end, as in the code of Pires de Lima & Duarte 2021
+
+
+def frame_size(settings: PetroSettings, aspect: float, height_px: float = np.inf) -> tuple[int, int]:
+    """The width and height that every photograph is brought to, from their usual shape and height."""
+    px = settings.input_px
+    if settings.five_crop:
+        return round(px * _PAPER_FRAME[0]), round(px * _PAPER_FRAME[1])
+    if settings.join_dinov2:  # enlarging a small photograph would cost time, and add no texture
+        px = int(np.clip(height_px, px // 2, px))
+    return round(px * min(aspect, _LONGEST_ASPECT)) if settings.method == "features" else px, px
 
 
 def frame(source: ImageSource, size: tuple[int, int], balance: bool) -> np.ndarray:

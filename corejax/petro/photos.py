@@ -38,8 +38,10 @@ class Photos:
     ungrouped: int  # images whose slide is not known
     is_test: np.ndarray  # all False if no test set is given
     aspect: float  # the median of long side over short side
+    height_px: int  # the median short side
     fingerprint: str
     notes: tuple[str, ...] = ()
+    slides: Sequence[str] = ()  # each image's group by name, or ""
 
 
 def _paths_in(table: Table, cells: pd.Series) -> list[Path]:
@@ -153,6 +155,10 @@ def _group_in_name(name: str, pattern: str) -> str:
     return next(filter(None, match.groups()), match[0]) if match else ""
 
 
+def _groups_in_names(names: pd.Series, pattern: str | None) -> pd.Series:
+    return names.map(lambda name: _group_in_name(name, pattern or _GROUP_IN_NAME))
+
+
 def _connected(pairs: np.ndarray, *keys: pd.Series) -> np.ndarray:
     """Rows that are a pair, or share any key that is not empty, get the same number."""
     rows = np.arange(len(keys[0]))
@@ -198,8 +204,10 @@ def _checked(rows: pd.DataFrame, sources: Sequence[ImageSource], files: list[Ima
         int((rows.group == "").sum()),
         is_test,
         aspect,
+        int(np.median([min(file.size) for file in files])),
         key,
         notes,
+        list(rows.group),
     )
     if len(shared := np.intersect1d(group_ids[is_test], group_ids[~is_test])):
         note = f"The given test set shares {len(shared)} group(s) or identical file(s) with the rest"
@@ -221,7 +229,7 @@ def find_photos(images: PathLike, group_pattern: str | None = None, columns: Col
             _from_folders(path, columns, not group_pattern) if path.is_dir() else _from_table(read_table(path, columns))
         )
         sources = list(rows.path)
-    named = rows.image.map(lambda name: _group_in_name(name, group_pattern or _GROUP_IN_NAME))
+    named = _groups_in_names(rows.image, group_pattern)
     if group_pattern and (named == "").all():
         raise CorejaxError(
             f"`group_pattern` matches no file name, such as {rows.image.iloc[0].rpartition('/')[2]!r}; correct it"
@@ -237,16 +245,26 @@ def _readable(sources: Sequence[ImageSource], places: list[str]) -> list[ImageFi
     return [file for file in found if isinstance(file, ImageFile)]
 
 
-def find_unlabelled(images: Path, columns: ColumnChoices = None) -> tuple[list[str], list[Path]]:
-    """The names and paths of the images in a folder or a table, or of one image. All are readable."""
+def find_unlabelled(images: Path, group_pattern: str | None = None, columns: ColumnChoices = None) -> pd.DataFrame:
+    """image, path and slide of the images in a folder or a table, or of one image. All are readable.
+
+    A slide is known from a table's group column or from the file's name; or else it is the image's subfolder.
+    """
     if images.is_dir() or images.suffix.lower() in SUFFIXES:
         paths, root = (list_images(images), images) if images.is_dir() else ([images], images.parent)
-        names, places = [path.relative_to(root).as_posix() for path in paths], [""] * len(paths)
+        names, places = pd.Series([path.relative_to(root).as_posix() for path in paths], dtype=str), [""] * len(paths)
+        listed = _groups_listed_in(images, columns) if images.is_dir() else {}
+        given = [listed.get(path, "") for path in paths]
     else:
         table = read_table(images, columns)
-        cells = table.read(["image"]).image
-        names, paths, places = list(cells), _paths_in(table, cells), [f"{table.at(row)}: " for row in cells.index]
+        rows = table.read(["image"], ["group"])
+        names, paths, given = rows.image, _paths_in(table, rows.image), list(rows.group)
+        places = [f"{table.at(row)}: " for row in rows.index]
     if not paths:
         raise CorejaxError(f"{images} holds no images; give a folder of {', '.join(SUFFIXES)} files")
     _readable(paths, places)
-    return names, paths
+    folders = [name.rpartition("/")[0] if images.is_dir() else "" for name in names]
+    sources = zip(given, _groups_in_names(names, group_pattern), folders, names, strict=True)
+    return pd.DataFrame(
+        {"image": list(names), "path": paths, "slide": [next(filter(None, found)) for found in sources]}
+    )

@@ -6,12 +6,12 @@ from corejax.data.splits import FOLDS, assign_folds
 from corejax.petro.photos import Photos
 
 
-def group_folds(photos: Photos, ids: np.ndarray, seed: int) -> list[tuple[np.ndarray, np.ndarray]]:
+def group_folds(photos: Photos, ids: np.ndarray, seed: int, count: int = FOLDS) -> list[tuple[np.ndarray, np.ndarray]]:
     """Pairs of ids to train on and to hold out. A group stays in training if its class would otherwise vanish."""
     groups, class_ids, pairs = photos.group_ids[ids], photos.class_ids[ids], []
-    fold_ids = assign_folds(groups, class_ids, FOLDS, seed)
-    for fold in range(FOLDS):
-        held_out = fold_ids == (fold + seed) % FOLDS
+    fold_ids = assign_folds(groups, class_ids, count, seed)
+    for fold in range(count):
+        held_out = fold_ids == (fold + seed) % count
         held_out &= ~np.isin(groups, groups[~np.isin(class_ids, class_ids[~held_out])])
         pairs += [(ids[~held_out], ids[held_out])] if held_out.any() else []
     return pairs

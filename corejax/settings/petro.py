@@ -17,6 +17,7 @@ class PetroOptions(TypedDict, total=False):
     method: str | None
     arch: str | None
     init: str | os.PathLike[str] | None
+    join_dinov2: bool | None
     input_px: int | None
     five_crop: bool | None
     colour_balance: bool | None
@@ -41,11 +42,17 @@ class PetroSettings(Settings):
         "fit a linear layer to frozen features, or train every layer; the options for training imply the latter",
         choices=("features", "finetune"),
     )
-    arch: str = option("dinov2", "the backbone; finetune's default is resnet18", choices=(*RESNETS, "dinov2"))
+    arch: str = option("resnet18", "the backbone; dinov2 stays frozen", choices=(*RESNETS, "dinov2"))
     init: str = option(
         "imagenet", "starting weights: imagenet (the published ones), random, a .safetensors file or a run folder"
     )
-    input_px: int = option(252, "height of the network's input; finetune's default is 224", 16, 1024)
+    join_dinov2: bool | None = option(
+        None, "read texture from the ResNet and from DINOv2 (default: unless you choose `arch`, `init` or finetune)"
+    )
+    input_px: int = option(
+        252, "height of the network's input; 224 with finetune; with DINOv2 joined, the photographs' own up to 504", 16,
+        1024,
+    )  # fmt: skip
     five_crop: bool = option(False, "average five crops of each photograph; on with finetune")
     colour_balance: bool = option(False, "stretch each channel of each photograph; on with finetune")
     group_pattern: str | None = option(None, "a regular expression that finds the slide in a file name")
@@ -61,11 +68,17 @@ class PetroSettings(Settings):
     def __init__(self, **options: Unpack[PetroOptions]) -> None:
         super().__init__(**options)
 
+    def saved_values(self) -> dict[str, Any]:
+        """As a run folder holds them and names a model by: without `join_dinov2` if it is off."""
+        return {name: value for name, value in self.values().items() if value or name != "join_dinov2"}
+
     def check_combination(self) -> None:
         if self.arch == "dinov2" and (self.method == "finetune" or self.init == "random"):
             raise CorejaxError(
                 "`arch` dinov2 is only used frozen, with its published weights: choose a ResNet to train"
             )
+        if self.join_dinov2 and (self.arch == "dinov2" or self.method == "finetune"):
+            raise CorejaxError("`join_dinov2` is for a frozen ResNet: leave it out")
         if self.five_crop and self.method == "features":
             raise CorejaxError("`five_crop` is for training: leave it out, or add `method` finetune")
 
@@ -75,7 +88,10 @@ class PetroSettings(Settings):
         from_random = given.get("init") == "random"
         method = "finetune" if trains or from_random or given.get("recipe") == "paper" else "features"
         if given.get("method", method) == "features":
-            return {}
+            is_default = "arch" not in given and given.get("init", "imagenet") == "imagenet"
+            if given.get("join_dinov2", is_default):
+                return {"join_dinov2": True, "input_px": 504}
+            return {"arch": "dinov2"}
         # Pires de Lima & Duarte 2021, doi:10.3390/geosciences11080336
         values = {"method": "finetune", "arch": "resnet18", "input_px": 224, "five_crop": True, "colour_balance": True}
         values |= {"patience": 10, "batch_size": 4, "accumulate": 16} if given.get("arch") == "resnet50" else {}

@@ -1,5 +1,6 @@
 """Pretraining and fine-tuning on patches."""
 
+import dataclasses
 import math
 import os
 from dataclasses import dataclass
@@ -72,6 +73,7 @@ class PretrainOptions(TrainingOptions, total=False):
     arch: Union[str, "Module", None]
     init: str | os.PathLike[str] | None
     frozen_stages: int | None
+    join_dinov2: bool | None
     optimiser: str | None
     learning_rate: float | None
     weight_decay: float | None
@@ -99,6 +101,9 @@ class PretrainSettings(TrainingSettings):
     frozen_stages: int = option(
         0, "geoclr and simclr: a ResNet's first stages that do not learn; 2 from ImageNet's weights, unless given", 0, 3
     )
+    join_dinov2: bool | None = option(
+        None, "add a frozen DINOv2's features to the ResNet's (default: for located images, from ImageNet's weights)"
+    )
     optimiser: str = option("sgd", "the optimiser", choices=OPTIMISERS)
     learning_rate: float = option(0.01, "peak learning rate, for sgd at a batch of 256; 0.04 with frozen stages", 1e-9)
     weight_decay: float = option(1e-4, "weight decay of the kernels", 0, 1)
@@ -120,9 +125,19 @@ class PretrainSettings(TrainingSettings):
     def default_epochs(self) -> int:
         return _EPOCHS_WITH_FROZEN_STAGES if self.frozen_stages else DEFAULT_EPOCHS
 
+    def for_survey(self) -> Self:
+        """With the defaults for located images."""
+        joins = self.join_dinov2 is None and self.init == "imagenet" and self._can_join and self.recipe == "default"
+        return dataclasses.replace(self, join_dinov2=True) if joins else self
+
+    @property
+    def _can_join(self) -> bool:
+        return self.arch in RESNETS and not self.latent_size
+
     def saved_values(self) -> dict[str, Any]:
-        """As a run folder holds them and names an encoder by: without `frozen_stages` if there are none."""
-        return {name: value for name, value in self.values().items() if value or name != "frozen_stages"}
+        """As a run folder holds them and names an encoder by: without frozen stages or DINOv2 if there are none."""
+        optional = ("frozen_stages", "join_dinov2")
+        return {name: value for name, value in self.values().items() if value or name not in optional}
 
     @classmethod
     def from_saved(cls, values: dict[str, Any]) -> Self:
@@ -133,6 +148,8 @@ class PretrainSettings(TrainingSettings):
         autoencoder = self.method in _AUTOENCODERS
         if self.frozen_stages and not (self.method in _CONTRASTIVE and self.arch in RESNETS):
             raise CorejaxError("`frozen_stages` is for a ResNet under geoclr or simclr: leave it out")
+        if self.join_dinov2 and not self._can_join:
+            raise CorejaxError("`join_dinov2` is for a ResNet with no `latent_size`: leave it out")
         if isinstance(self.arch, str) and autoencoder != (self.arch == "alexnet"):
             raise CorejaxError(f"`method` {self.method} cannot use `arch` {self.arch}: leave `arch` out")
         if self.arch == "dinov2" and (self.steps != 0 or self.epochs or self.init == "random" or self.latent_size):

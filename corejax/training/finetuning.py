@@ -23,7 +23,8 @@ _PATCHES_AT_ONCE = 20_000
 
 def with_class_head(encoder: Trained, classes: int, settings: FinetuneSettings) -> Trained:
     """A pretrained network, with a fresh linear layer in place of its projection head."""
-    network = encoder.network.clone(head=(classes,), input_px=settings.input_px or encoder.network.input_px)
+    input_px = settings.input_px or encoder.network.input_px
+    network = encoder.network.clone(head=(classes,), input_px=input_px, dinov2_px=0, dinov2_stages=())
     fresh = random_variables(network, settings.seed)
     return Trained(network, transfer(encoder.variables, fresh, ("backbone", "latent")), [])
 

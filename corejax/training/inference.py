@@ -15,6 +15,7 @@ import numpy as np
 from corejax import hardware, hosts
 from corejax.augment import resize
 from corejax.data.pipelines import prefetched
+from corejax.models.architectures import ARCHITECTURES
 from corejax.models.cpu.cache import cached_images
 from corejax.models.network import Network, Variables
 from corejax.progress import progress
@@ -41,9 +42,11 @@ def _as_float16(x: jax.Array) -> jax.Array:
 
 def batch_size_for(network: Network, stored_px: int = 0) -> int:
     """How many images to run at once on each device. Several batches wait there, at their stored size."""
+    px = max(network.input_px, network.dinov2_px)
     if hardware.is_accelerated():
-        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / max(network.input_px, stored_px) ** 2 / 8), 8)
-    return min(network.architecture.cpu_chunks * cached_images(network.input_px), _MOST_ON_CPU)
+        return max(8 * round(_ACCELERATOR_PIXELS_PER_BATCH / max(px, stored_px) ** 2 / 8), 8)
+    chunks = (ARCHITECTURES["dinov2"] if network.dinov2_px else network.architecture).cpu_chunks
+    return min(chunks * cached_images(px), _MOST_ON_CPU)
 
 
 def _batches(

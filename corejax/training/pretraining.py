@@ -18,6 +18,7 @@ from corejax.models.architectures import architecture_of
 from corejax.models.network import Network, Variables
 from corejax.settings import PretrainSettings
 from corejax.training.callbacks import Callback
+from corejax.training.joining import with_dinov2
 from corejax.training.loop import train
 from corejax.training.methods import method_for
 from corejax.training.objectives import Objective, Reconstruction
@@ -26,6 +27,12 @@ from corejax.training.schedule import default_most_steps, device_batch_size
 from corejax.training.trained import Trained, initial_variables
 
 _CLUSTERED_SAMPLE = 20_000
+_DINOV2_PX, _DINOV2_STAGES = 112, (7,)  # of the blocks tried on EuroSAT, the eighth added most
+
+
+def settings_for(settings: PretrainSettings, layout: Layout) -> PretrainSettings:
+    """With the defaults that depend on whether the patches are core."""
+    return settings.for_survey() if layout.holes is None else settings
 
 
 def network_for(settings: PretrainSettings, patch_px: int) -> Network:
@@ -119,6 +126,8 @@ def pretrain_encoder(
 
     plain_steps = len(batches) * 3 // 4 if settings.cluster_weight else len(batches)
     first = run_phase(safe_file_names([method_for(settings).name])[0], objective, variables, batches[:plain_steps])
+    if settings_for(settings, layout).join_dinov2:
+        return with_dinov2(first, _DINOV2_PX, _DINOV2_STAGES)
     if not (isinstance(objective, Reconstruction) and settings.cluster_weight):
         return first
     objective = dataclasses.replace(objective, cluster_weight=settings.cluster_weight)

@@ -37,6 +37,11 @@ class Trained:
         """uint8 [N, H, W, 3] -> float32 [N, D], on every device. The images are resized to the network's input."""
         return inference.apply(self.network, self.variables, images, "embedding")
 
+    def for_network(self, network: Network) -> "Trained":
+        """These weights in the same network for another size of input."""
+        parts = tuple(self.variables["params"])
+        return Trained(network, transfer(self.variables, random_variables(network, 0), parts), self.history)
+
     def _probe(self) -> np.ndarray:
         """The embedding of one fixed image, by which an encoder of one's own is recognised when it is given again."""
         image = np.random.default_rng(0).random((1, self.network.input_px, self.network.input_px, 3), np.float32)

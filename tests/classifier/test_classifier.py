@@ -10,10 +10,12 @@ from corejax import CorejaxError
 from corejax.classifier.classifier import Classifier
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.linear import logistic_regression
+from corejax.classifier.look_alikes import LookAlikes
 from corejax.classifier.metrics import score
 from corejax.classifier.model import fit_model, subsample
 from corejax.classifier.projection import Projection
 from corejax.classifier.pseudo_labels import scoring_split
+from corejax.classifier.source_labels import SourceLabels
 from corejax.classifier.svm import Svm
 from corejax.core.matching import match_labels
 from corejax.data.labels import Labels
@@ -238,15 +240,42 @@ def test_nearby_labels_tell_apart_thick_beds_that_look_alike(layout):
     )
 
 
-def test_a_survey_is_classified_by_its_pictures_alone():
+def test_a_surveys_context_is_its_look_alikes_and_never_its_places(tmp_path):
     rng = np.random.default_rng(0)
-    truth, layout = rng.integers(3, size=600), SurveyLayout.at(rng.random((600, 2)) * 1e5)
-    embeddings, labels = 2 * np.eye(3)[truth] + rng.standard_normal((600, 3)), Labels.of(range(60), truth[:60])
-    default, plain = (
-        Classifier.fit_predict(embeddings, layout, labels, ClassifySettings(context=on, abundance=on))[1]
-        for on in (True, False)
-    )
-    np.testing.assert_array_equal(default.class_ids, plain.class_ids)
+    truth, along = rng.integers(2, size=1500), rng.random(1500) * np.pi
+    moons = np.column_stack([np.cos(along), np.sin(along)]) * (1 - 2 * truth[:, None]) + truth[:, None] * [1, 0.3]
+    embeddings = np.column_stack([moons + 0.06 * rng.standard_normal((1500, 2)), np.ones(1500)])
+    layouts, labels = [SurveyLayout.at(rng.random((1500, 2)) * 1e5) for _ in "ab"], Labels.of(range(20), truth[:20])
+    (classifier, found), (_, moved) = (Classifier.fit_predict(embeddings, layout, labels) for layout in layouts)
+    np.testing.assert_array_equal(found.class_ids, moved.class_ids)
+    classifier.save(tmp_path / "model.npz")
+    few = Classifier.load(tmp_path / "model.npz").predict(embeddings[:7], SurveyLayout.at(rng.random((7, 2))))
+    np.testing.assert_array_equal(few.class_ids, found.class_ids[:7])  # whatever else is predicted with them
+
+
+def test_look_alikes_draw_each_kind_of_image_together():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(4, size=1600)
+    features = (4 * np.eye(32)[truth] + rng.standard_normal((1600, 32))).astype(np.float32)
+    features -= features.mean(0)
+
+    def share_within(x):
+        return np.mean([x[truth == kind].var(0).sum() for kind in range(4)]) / x.var(0).sum()
+
+    assert share_within(LookAlikes.fit(features).apply(features)) < share_within(features) / 2
+    assert LookAlikes.fit(features[:100]) is None
+
+
+def test_a_sources_labels_teach_the_classes_that_a_new_hole_lacks_and_its_own_win(layout):
+    rng = np.random.default_rng(0)
+    truth = (layout.table.depth_m.to_numpy() // 0.5 % 3).astype(int)
+    embeddings = 3 * np.eye(8)[truth] + 0.5 * rng.standard_normal((len(truth), 8))
+    theirs = np.arange(30) % 3  # there, the third kind of rock was called b too
+    source = SourceLabels(3 * np.eye(8)[theirs] + 0.5 * rng.standard_normal((30, 8)), np.array(list("abb"))[theirs])
+    own = Labels.of(rng.permutation(np.flatnonzero(truth == 2))[:10], ["c"] * 10)
+    classifier, found = Classifier.fit_predict(embeddings, layout, own, source=source)
+    assert found.classes == ["a", "b", "c"] and np.mean(found.class_ids == truth) > 0.9
+    assert classifier.metrics["labels"]["patches"] == 10 and {"a", "b"} <= set(classifier.metrics["unscored"])
 
 
 def test_confidence_falls_where_unlabelled_core_is_unlike_the_labelled(layout):

@@ -66,7 +66,9 @@ class LiveModel:
         with self._scoring:
             if self.fitted[0] == version and not self._wanted and not self._is_closed:
                 metrics = (
-                    cross_validate(self.features, labels, self.blocks, ClassifySettings(), model)[0] if model else None
+                    cross_validate(self.features, labels, self.blocks, ClassifySettings(), model).metrics
+                    if model
+                    else None
                 )
                 self.scored = version, metrics
 

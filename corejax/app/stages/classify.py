@@ -29,7 +29,7 @@ from corejax.progress import say
 from corejax.settings.core import ClassifySettings
 
 MODEL = "classifier/model.npz"
-MODEL_VERSION = 2  # a run that was classified by an earlier one is classified again
+MODEL_VERSION = 3  # a run that was classified by an earlier one is classified again
 _NOTES = {
     "off_core": "label rows cover no patch's centre",
     "on_no_picture": "label rows fall where there is no picture, and are skipped",
@@ -49,7 +49,7 @@ def _report_unused(record: LabelRecord) -> None:
             say(f"classify: {labels.counts[name]:,} {note}")
     if others := labels.counts["other_holes"]:
         say(f"classify: the labels of these holes are not used, as the run has no such hole: {', '.join(others)}")
-    if lost := [name for name in record.state.classes if name not in labels.classes]:
+    if lost := [name for name in record.state.classes if name not in record.require_classes(0).classes]:
         say(f"classify: no patch is labelled {', '.join(lost)}, so it cannot be predicted")
 
 
@@ -76,7 +76,10 @@ def _classify(run: Run, tables: InputTables, choices: Choices, redo: bool) -> Me
         take_in_labels(record, tables, stage)
         labels = record.require_classes(2) if record.changes else None
     is_current = stage.is_current(*classify_inputs(run, settings.values(), record))
-    if is_current and not redo and (run.record("finetune") or has_present_model(run)):
+    if labels is None and run.recall("predicts") and run.record("classify"):
+        say(f"classify: {run.path} has no labels of its own yet, so its predictions stand")
+        metrics = read_metrics(run)
+    elif is_current and not redo and (run.record("finetune") or has_present_model(run)):
         finetuned = "; the fine-tuned result stands, unless you add --redo" if run.record("finetune") else ""
         say(f"classify: up to date{finetuned}")
         metrics = read_metrics(run)
@@ -84,8 +87,10 @@ def _classify(run: Run, tables: InputTables, choices: Choices, redo: bool) -> Me
         metrics = _cluster(run, stage, settings)
     else:
         _report_unused(record)
-        classifier, predictions = Classifier.fit_predict(read_embeddings(run), layout, labels, settings)
+        source = record.source()
+        classifier, predictions = Classifier.fit_predict(read_embeddings(run), layout, labels, settings, source)
         metrics = classifier.metrics | provenance(settings_so_far(run, "pretrain") | {"classify": settings.values()})
+        metrics |= {"source_labels": len(source.names)} if source else {}
 
         def write(folder: Path) -> None:
             classifier.save(folder / MODEL)

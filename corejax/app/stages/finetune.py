@@ -1,5 +1,6 @@
 """`corejax finetune`."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ from corejax.classifier.calibration import Calibration, margins_of
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.metrics import macro_f1, score
 from corejax.classifier.model import fit_model
+from corejax.classifier.predictions import Predictions
 from corejax.classifier.pseudo_labels import scoring_split
 from corejax.data.labels import Labels
 from corejax.data.splits import Blocks
@@ -78,10 +80,10 @@ def _targets(run: Run, supervised: bool) -> dict[str, Any]:
 
 def _train_and_score(
     run: Run, folder: Path, init: str, settings: FinetuneSettings, most_steps: int, watchers: Watchers
-) -> tuple[np.ndarray, Metrics, Calibration]:
+) -> tuple[Predictions, Metrics, Calibration]:
     """Train once without the held-out blocks, for the score, and once more with everything.
 
-    Returns the second network's logits for every patch, and the first one's scores and calibration.
+    Returns the second network's class for every patch, and the first one's scores and calibration.
     """
     store, targets = run.store, hosts.on_first(lambda: _targets(run, settings.supervised))
     if init == "pretrained":
@@ -111,14 +113,18 @@ def _train_and_score(
     abundance, final = np.asarray(targets["abundance"]), predict_logits(trained("weights"), store.patches)
     calibration = Calibration.fit(margins_of(logits), logits.argmax(1), true_ids, block_ids, abundance)
     labelled_ids, class_ids = map(np.asarray, targets["labels"])
-    return final, metrics, calibration.within_precision(final[labelled_ids].argmax(1), class_ids, abundance)
+    calibration = calibration.within_precision(final[labelled_ids].argmax(1), class_ids, abundance)
+    held_out_ids = np.full(len(store), -1, np.int8)
+    held_out_ids[patch_ids] = logits.argmax(1)
+    predictions = dataclasses.replace(calibration.predictions(metrics["classes"], final), held_out_ids=held_out_ids)
+    return predictions, metrics, calibration
 
 
 def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
     """Fine-tune and predict every patch, unless that is current. Returns the metrics."""
     hardware.prepare()
     if run.recall("predicts"):
-        raise CorejaxError(f"{run.path} holds predictions, not labels; fine-tune the run that was trained")
+        raise CorejaxError(f"{run.path} holds predictions from another run; fine-tune the run that was trained")
     stage = Stage(run, "finetune", choices)
     settings = stage.settings(FinetuneSettings)
     init = _resolved_init(settings, run.require("pretrain")["settings"]["arch"])
@@ -135,9 +141,8 @@ def finetune_stage(run: Run, choices: Choices, watchers: Watchers) -> Metrics:
         say("finetune: up to date")
         return hosts.on_first(lambda: read_metrics(run))
     name = f"finetuned/{stage.key}"
-    logits, metrics, calibration = _train_and_score(run, run.path / name, init, settings, most_steps, watchers)
+    predictions, metrics, calibration = _train_and_score(run, run.path / name, init, settings, most_steps, watchers)
     metrics |= provenance(settings_so_far(run, "pretrain", "classify") | {"finetune": settings.values()})
-    predictions = calibration.predictions(metrics["classes"], logits)
     stage.commit(
         lambda folder: write_predictions(folder, run, predictions.lowered(read_familiarity(run)), metrics),
         folder=name,

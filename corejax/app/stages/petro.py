@@ -1,38 +1,34 @@
-"""`corejax petro train` and `corejax petro predict`."""
+"""`corejax petro train`."""
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from corejax import hardware, hosts
+from corejax import hosts
 from corejax.app.choices import Choices
 from corejax.app.folder import Run
 from corejax.app.initial_weights import init_arch, init_fingerprint, init_network
 from corejax.app.pages.petro import petro_page
 from corejax.app.provenance import provenance
-from corejax.app.result_files import check_replaceable, write_result
 from corejax.app.results import Metrics, read_metrics, summary
 from corejax.app.runner import Stage
 from corejax.app.watching import Watchers
-from corejax.classifier.calibration import Calibration
 from corejax.classifier.predictions import Predictions
-from corejax.io.files import PathLike, fingerprint, write_json, write_text
+from corejax.io.files import PathLike, write_json, write_text
 from corejax.io.headers import ColumnChoices
 from corejax.io.tables import write_table
-from corejax.petro.classifier import PhotoClassifier
 from corejax.petro.fitting import Fitted, fit_photos, photo_metrics
-from corejax.petro.photos import Photos, find_photos, find_unlabelled
+from corejax.petro.photos import Photos, find_photos
 from corejax.progress import say
 from corejax.settings.petro import PetroSettings
 from corejax.training import checkpoints
-from corejax.training.trained import Trained
 
-_STAGE = "petro train"
+STAGE = "petro train"
 _PREDICTED = ["image", "label", "confidence"]
 
 
-def _table(names: list[str], predictions: Predictions) -> pd.DataFrame:
+def photo_table(names: list[str], predictions: Predictions) -> pd.DataFrame:
     return pd.DataFrame(
         dict(zip(_PREDICTED, [names, predictions.labels, predictions.confidence.round(4)], strict=True))
     )
@@ -40,25 +36,26 @@ def _table(names: list[str], predictions: Predictions) -> pd.DataFrame:
 
 def _held_out(photos: Photos, fitted: Fitted) -> pd.DataFrame:
     """The contents of `held_out.csv`, indexed by the photographs' ids."""
-    table = _table(
+    table = photo_table(
         [photos.names[i] for i in fitted.scored_ids],
         fitted.classifier.calibration.predictions(photos.classes, fitted.logits),
     )
     table["true_label"] = np.array(photos.classes, object)[photos.class_ids[fitted.scored_ids]]
+    table["slide"] = np.array(photos.slides, object)[fitted.scored_ids]
     return table.set_index(fitted.scored_ids).sort_index()
 
 
 def train_stage(run: Run, images: PathLike, columns: ColumnChoices, choices: Choices, watchers: Watchers) -> Metrics:
     """Fit a classifier to the photographs, unless that is current. Returns the metrics."""
-    stage = Stage(run, _STAGE, choices)
+    stage = Stage(run, STAGE, choices)
     if arch := stage.options.get("arch") or init_arch(stage.options.get("init")):
         stage.options["arch"] = arch
     settings = stage.settings(PetroSettings)
-    recipe = settings.values() | {"init": init_fingerprint(settings.init)}
+    recipe = settings.saved_values() | {"init": init_fingerprint(settings.init)}
     photos = find_photos(images, settings.group_pattern, columns)
     hosts.check_same(lambda: photos.fingerprint, images)
-    if stage.is_current(recipe, photos.fingerprint) and hosts.on_first(lambda: checkpoints.exists(run.weights(_STAGE))):
-        checkpoints.load(run.weights(_STAGE))  # names it if it is damaged
+    if stage.is_current(recipe, photos.fingerprint) and hosts.on_first(lambda: checkpoints.exists(run.weights(STAGE))):
+        checkpoints.load(run.weights(STAGE))  # names it if it is damaged
         stage.remember()
         say("petro train: up to date")
         return hosts.on_first(lambda: read_metrics(run))
@@ -66,7 +63,7 @@ def train_stage(run: Run, images: PathLike, columns: ColumnChoices, choices: Cho
     stage.remember()
     with watchers.of(f"petro-{stage.key}") as callback:
         fitted = fit_photos(photos, settings, run.path / name, init=init, callback=callback)
-    metrics = photo_metrics(photos, fitted) | provenance({_STAGE: settings.values()})
+    metrics = photo_metrics(photos, fitted) | provenance({STAGE: settings.values()})
 
     def write(folder: Path) -> None:
         held_out = _held_out(photos, fitted)
@@ -77,28 +74,10 @@ def train_stage(run: Run, images: PathLike, columns: ColumnChoices, choices: Cho
     stage.commit(
         write,
         folder=name,
-        settings=settings.values(),
+        settings=settings.saved_values(),
         classes=photos.classes,
         frame=fitted.classifier.frame,
         calibration=[part.tolist() for part in fitted.classifier.calibration],
     )
     say("\n".join([*metrics["notes"], f"petro train: {summary(metrics)}; see {run.path / 'report.html'}"]))
     return metrics
-
-
-def predict_photos(run: Run, images: Path, out: Path | None, columns: ColumnChoices) -> pd.DataFrame:
-    """The table of new photographs' classes, which is also written to `out`."""
-    record = run.require(_STAGE)
-    if out:
-        hosts.on_first(lambda: check_replaceable(run, out))
-    hardware.prepare()
-    names, paths = find_unlabelled(images, columns)
-    hosts.check_same(lambda: fingerprint(names), images)
-    trained, settings = Trained.load(run.weights(_STAGE)), PetroSettings(**record["settings"])
-    calibration = Calibration.of_record(record.get("calibration"), hosts.on_first(lambda: read_metrics(run)))
-    classifier = PhotoClassifier(trained, record["classes"], tuple(record["frame"]), settings, calibration)
-    table = _table(names, classifier.predict(paths))
-    if out:
-        hosts.on_first(lambda: write_result(run, out, table))
-        say(f"petro predict: wrote {out}")
-    return table

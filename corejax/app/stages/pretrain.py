@@ -17,7 +17,7 @@ from corejax.progress import say
 from corejax.settings.training import PretrainSettings
 from corejax.training import checkpoints
 from corejax.training.methods import method_for
-from corejax.training.pretraining import network_for, pretrain_encoder
+from corejax.training.pretraining import network_for, pretrain_encoder, settings_for
 from corejax.training.trained import Trained, check_embeddings, initial_variables, load_or_train
 
 TRAINING = "training.json"  # beside an encoder: its settings, and the store that it was trained on
@@ -57,7 +57,7 @@ def pretrain_stage(run: Run, choices: Choices, retrain: bool, watchers: Watchers
     store, stage, previous = run.shared_store(), Stage(run, "pretrain", choices), run.record("pretrain")
     if not (choices or retrain or run.recall("predicts")) and (kept := _kept_encoder(run)):
         return kept
-    settings = stage.settings(PretrainSettings)
+    settings = settings_for(stage.settings(PretrainSettings), store.layout)
     start, network = init_fingerprint(settings.init), network_for(settings, store.patch_px)
     arch = None if isinstance(settings.arch, str) else settings.arch
     settings, most_steps = following_device(run, settings, "batch_size" in stage.options)

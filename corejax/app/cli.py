@@ -23,12 +23,19 @@ from corejax.version import VERSION
 _COMMANDS: list[Callable[..., Any]] = [
     commands.demo, commands.run, commands.sections, commands.trays, commands.ingest, commands.pretrain,
     commands.label, commands.labels, commands.suggest, commands.classify, commands.finetune, commands.log,
-    commands.report, commands.predict, commands.encoders, commands.export,
+    commands.measurements, commands.shares, commands.report, commands.predict, commands.encoders, commands.export,
 ]  # fmt: skip
 _PETRO_COMMANDS: list[Callable[..., Any]] = [petro_commands.train, petro_commands.predict]
 _ON_SEVERAL_HOSTS = (commands.run, commands.pretrain, commands.finetune, commands.predict, *_PETRO_COMMANDS)
 # These print their table, unless it has an `out` to go to.
-_PRINTING = (commands.labels, commands.suggest, commands.encoders, petro_commands.predict)
+_PRINTING = (
+    commands.labels,
+    commands.measurements,
+    commands.shares,
+    commands.suggest,
+    commands.encoders,
+    petro_commands.predict,
+)
 _HOST_OPTIONS = {
     "distributed": (bool, "join a TPU slice, or a Slurm or MPI job with a task for each GPU"),
     "coordinator": (str, "without one of those: HOST:PORT, where the first process listens"),
@@ -172,6 +179,7 @@ def main(arguments: list[str] | None = None) -> None:
     except CycloptsError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
-    logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # we name a faulty file ourselves
+    for library in ("tifffile", "lasio"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)  # we name a faulty file ourselves
     with plain_errors():
         command(*bound.args, **bound.kwargs)

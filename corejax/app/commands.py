@@ -356,6 +356,68 @@ def log(
         return _table_on_first(lambda: log_stage(opened, tables, choices).table())
 
 
+def measurements(
+    folder: PathLike,
+    *,
+    add: Sequence[PathLike] = (),
+    remove: Sequence[str] = (),
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> "pd.DataFrame":
+    """List the curves that are shown beside the core, or add some: wireline, plugs or assays.
+
+    The run keeps a copy of each file, and its report is written again.
+
+    Args:
+        folder: a run that has been through `ingest`.
+        add: a LAS file, or a table with a depth (or a top and a bottom) and columns of numbers.
+        remove: the name of a file that was added.
+        hole: the hole that the files are about, if neither a column, their headers nor their names say.
+        columns: which heading is meant, as in `columns={"depth": "Core depth"}`.
+
+    Returns:
+        A row for each curve of each hole.
+    """
+    from corejax.app.folder import writing
+    from corejax.app.measuring import edit_measurements
+    from corejax.app.stages.report import keeping_report
+
+    files, names = ([given] if isinstance(given, str | Path) else given for given in (add, remove))
+    with writing(folder) as opened, keeping_report(opened):
+        return _table_on_first(lambda: edit_measurements(opened, files, list(map(str, names)), hole, columns))
+
+
+def shares(
+    folder: PathLike,
+    intervals: PathLike,
+    out: PathLike | None = None,
+    *,
+    hole: str | None = None,
+    columns: ColumnChoices = None,
+) -> "pd.DataFrame":
+    """Give each class's share of your own intervals, such as assay samples.
+
+    Args:
+        folder: a run that has been through `classify`.
+        intervals: a table of hole,top_m,bottom_m, and any other columns.
+        out: a CSV file to write the table to.
+        hole: the hole that the table is about, if it has no hole column.
+        columns: which heading is meant, as in `columns={"top": "From"}`.
+
+    Returns:
+        Your table as text, with "coverage" (the share of the interval that has a picture) and a column for each class.
+    """
+    from corejax.app.folder import Run
+    from corejax.app.measuring import shares_table
+    from corejax.app.result_files import write_result
+
+    opened = Run(folder)
+    table = shares_table(opened, Path(intervals), hole, columns)
+    if out:
+        hosts.on_first(lambda: write_result(opened, Path(out), table))
+    return table
+
+
 def report(folder: PathLike) -> Path:
     """Write one page that shows it all.
 
@@ -384,7 +446,7 @@ def label(
     """Label patches in the browser, until interrupted.
 
     Args:
-        folder: a run that has been through `pretrain`. Labels are saved to its labels.csv as they are made.
+        folder: a run that has been through `pretrain`, or a folder of `predict`. Labels are saved as they are made.
         labels: a table to add to the run's labels first.
         port: on 127.0.0.1; 0 takes a free one.
         browser: open the page, or only print its address.
@@ -395,7 +457,7 @@ def label(
     from corejax.app.local_server import serve_until_interrupted
 
     with serving(folder, labels, port, hole, columns) as address:
-        then = f"Stop with Ctrl-C, and then run `corejax classify {folder}`"
+        then = f"Stop with Ctrl-C, and then run `corejax classify {folder}` and `corejax report {folder}`"
         serve_until_interrupted(address, browser, f"label: open that address. {then}")
 
 

@@ -90,11 +90,11 @@ class LabelRecord:
         """The labels of the run that this one was predicted from."""
         return read_source(self.run, self.state.source_names)
 
-    def from_clusters(self) -> int:
-        """How many patches have their label only because their cluster was named."""
+    def clustered_patches(self) -> np.ndarray:
+        """Those that have their label only because their cluster was named."""
         named = [change["number"] for change in self.changes if "cluster" in change]
         since = np.concatenate([np.empty(0), *(layer.rows.since for layer in self.state.layers)])
-        return int(np.isin(since[self.labels.row_ids], named).sum())
+        return self.labels.patch_ids[np.isin(since[self.labels.row_ids], named)]
 
     @cached_property
     def labels(self) -> Labels:
@@ -175,7 +175,7 @@ class LabelRecord:
         if name not in self.state.classes:
             raise CorejaxError(f"there is no class {name!r} any more; choose one again")
 
-    def _spelled(self, name: str, old: str | None = None) -> str:
+    def spelled(self, name: str, old: str | None = None) -> str:
         """A name that the user typed, as the class that has it spells it. `old` may be spelled anew."""
         name = " ".join(name.split())
         if not (0 < len(name) <= _LONGEST_NAME and name.isprintable()):
@@ -191,12 +191,12 @@ class LabelRecord:
 
     def name_cluster(self, cluster: str, patch_ids: np.ndarray, name: str) -> Change:
         """Label some patches of a cluster, with a class that may be new."""
-        name = self._spelled(name)
+        name = self.spelled(name)
         return self._points(patch_ids, name, f"labelled {len(patch_ids):,} of {cluster} as {name}", cluster=cluster)
 
     def name_class(self, name: str, old: str | None = None) -> Change | None:
         """Create a class; or rename `old`, which merges it into any class of that name. None if nothing changes."""
-        name = self._spelled(name, old)
+        name = self.spelled(name, old)
         if not old:
             return (
                 None if name in self.state.classes else self.add("class", f"made the class {name}", name=name, old=old)

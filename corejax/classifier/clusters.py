@@ -11,6 +11,11 @@ CLUSTERS = 8
 _SAMPLE = 20_000
 
 
+def cluster_name(number: int) -> str:
+    """They count from 1."""
+    return f"cluster {number + 1}"
+
+
 def cluster_patches(features: PatchFeatures, seed: int = 0) -> Predictions:
     """k-means of each patch joined with its surroundings. Clusters are numbered from the largest.
 
@@ -24,4 +29,4 @@ def cluster_patches(features: PatchFeatures, seed: int = 0) -> Predictions:
     order = np.argsort(-sizes, kind="stable")
     variance = max(k_means.inertia_ / sample.size, 1e-12)
     confidence = softmax(-squared / (2 * variance), axis=1).max(1)
-    return Predictions([f"cluster {i + 1}" for i in range(len(order))], squared[:, order].argmin(1), confidence)
+    return Predictions(list(map(cluster_name, range(len(order)))), squared[:, order].argmin(1), confidence)

@@ -3,11 +3,14 @@ from .generated import GABBROS, LINEAR, LOG_GROUPS, NOISE, GeneratedHole, genera
 from .groups import GroupLog, correlations, expert_profile, group_f1, group_profile, read_expert, resolve_groups
 from .labels import read_labels
 from .matching import match_labels
-from .profiles import Profile, class_profiles
+from .measurements import Curve, read_measurements
+from .profiles import Profile, class_profiles, shares_in_intervals
+from .review import places_to_review
 from .sections import Section, read_sections
 from .trays.generated import generate_trays
 
 __all__ = [
+    "Curve",
     "GABBROS",
     "GeneratedHole",
     "GroupLog",
@@ -27,6 +30,9 @@ __all__ = [
     "match_labels",
     "read_expert",
     "read_labels",
+    "places_to_review",
+    "read_measurements",
     "read_sections",
+    "shares_in_intervals",
     "resolve_groups",
 ]

@@ -186,6 +186,9 @@ class Logs:
 
     profiles: list[Profile]
     group_logs: list[GroupLog]
+    intervals: list[pd.DataFrame]  # of each hole
+    groups: Groups
+    expert: Expert | None
 
     def table(self) -> pd.DataFrame:
         """The contents of `log.csv`."""

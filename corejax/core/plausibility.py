@@ -1,6 +1,7 @@
 """Checks that a table of depths means what it seems to: its holes, its unit and its labels."""
 
 import difflib
+import itertools
 import re
 
 import numpy as np
@@ -35,6 +36,24 @@ def with_run_holes(named: pd.Series, holes: list[str]) -> pd.Series:
     keys = pd.Series(holes, map(_hole_key, holes))
     keys = keys[~keys.index.duplicated(keep=False)]
     return named.map({name: name if name in holes else keys.get(_hole_key(name), name) for name in named.unique()})
+
+
+def hole_named_in(texts: list[str], sections: pd.DataFrame, origin: object) -> str | None:
+    """The run's hole whose name is in the first of these texts that has one, such as a file's name.
+
+    A text that starts with the name of another hole of the same site is refused.
+    """
+    holes = sorted(sections.hole.unique(), key=len, reverse=True)
+    for key in map(_hole_key, texts):
+        named = [hole for hole in holes if f"-{_hole_key(hole)}-" in f"-{key}-"]
+        if named and all(_hole_key(hole) in _hole_key(named[0]) for hole in named):
+            return named[0]
+    for text, hole in itertools.product(texts, holes):
+        if _are_siblings("-".join(_hole_key(text).split("-")[: _hole_key(hole).count("-") + 1]), hole):
+            raise CorejaxError(
+                f"{origin} seems to be of another hole, by {text!r}; if it is not, say which with `hole`"
+            )
+    return None
 
 
 def check_holes(table: Table, rows: pd.DataFrame, sections: pd.DataFrame) -> None:

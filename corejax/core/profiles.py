@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from corejax.core.thickness import without_thin_runs
 from corejax.data.layout import CoreLayout
 from corejax.io.files import distinct
 from corejax.io.headers import METRES_PER
@@ -54,9 +55,14 @@ class Profile:
         """hole, top_m, bottom_m and coverage."""
         return self.with_shares(pd.DataFrame({"coverage": self.coverage}).round(4)).table()
 
-    def intervals(self) -> pd.DataFrame:
-        """hole, top_m, bottom_m and label: runs of bins with the same largest class. Gaps end a run."""
-        leader = np.where(self.shares.iloc[:, 0].isna(), -1, self.shares.fillna(0).to_numpy().argmax(1))
+    def intervals(self, least_m: float = 0) -> pd.DataFrame:
+        """hole, top_m, bottom_m and label: runs of bins with the same largest class. Gaps end a run.
+
+        One that is thinner than `least_m` joins a neighbour.
+        """
+        shares = self.shares.fillna(0).to_numpy()
+        leader = np.where(self.shares.iloc[:, 0].isna(), -1, shares.argmax(1))
+        leader = without_thin_runs(leader, shares, least_m / self.bin_m - 1e-6) if least_m else leader
         starts = np.flatnonzero(np.diff(leader, prepend=-2))
         ends, kept = np.append(starts[1:], len(leader)), leader[starts] >= 0
         ends_m = {"top_m": self.edges_m[starts[kept]], "bottom_m": self.edges_m[ends[kept]]}
@@ -105,6 +111,46 @@ def _patch_widths(layout: CoreLayout) -> np.ndarray:
     return 1 / rows.groupby("first")["size"].max().loc[layout.section_ids].to_numpy()
 
 
+class _Cover:
+    """How much of any stretch of a hole each class covers."""
+
+    def __init__(self, layout: CoreLayout, class_ids: np.ndarray, classes: list[str]) -> None:
+        self.class_ids, self.classes, self.widths = class_ids, classes, _patch_widths(layout)
+        self.tops, self.bottoms = map(_micrometres, layout.extents_m())
+        self.in_hole = layout.table.groupby("hole", observed=True).indices
+
+    def between(self, hole: str, tops: np.ndarray, bottoms: np.ndarray) -> tuple[pd.DataFrame, np.ndarray]:
+        """The shares [stretches, classes] of the pictured core, and its length. Depths are in micrometres."""
+        ids, edges = self.in_hole.get(hole, np.empty(0, int)), np.concatenate([tops, bottoms])
+
+        def length(ids: np.ndarray) -> np.ndarray:
+            above = _length_above(edges, self.tops[ids]) - _length_above(edges, self.bottoms[ids])
+            return above[len(tops) :] - above[: len(tops)]
+
+        cover = pd.DataFrame({name: length(ids[self.class_ids[ids] == i]) for i, name in enumerate(self.classes)})
+        pictured = np.zeros(len(cover))
+        for width in np.unique(self.widths[ids]):
+            pictured += width * length(ids[self.widths[ids] == width])
+        return cover.div(cover.sum(axis=1), axis=0), pictured
+
+
+def _micrometres(depths_m: np.ndarray) -> np.ndarray:
+    return np.round(np.asarray(depths_m) * _UM).astype(np.int64)
+
+
+def shares_in_intervals(
+    layout: CoreLayout, class_ids: np.ndarray, classes: list[str], intervals: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.Series]:
+    """For a table of hole, top_m and bottom_m: each class's share of the pictured core, and how much is pictured."""
+    cover, shares, coverage = _Cover(layout, class_ids, classes), [], []
+    for hole, rows in intervals.groupby("hole"):
+        tops, bottoms = _micrometres(rows.top_m), _micrometres(rows.bottom_m)
+        found, pictured = cover.between(hole, tops, bottoms)
+        shares.append(found.set_axis(rows.index))
+        coverage.append(pd.Series(np.minimum(pictured / np.maximum(bottoms - tops, 1), 1), rows.index))
+    return pd.concat(shares).loc[intervals.index], pd.concat(coverage).loc[intervals.index]
+
+
 def class_profiles(
     layout: CoreLayout,
     class_ids: np.ndarray,
@@ -117,23 +163,12 @@ def class_profiles(
 
     A bin has no shares if less than `least_coverage` of it has a picture. In feet, the step is a multiple of 0.025.
     """
-    step, profiles, widths = round(bin_mm * 1000), [], _patch_widths(layout)
+    step, profiles, cover = round(bin_mm * 1000), [], _Cover(layout, class_ids, classes)
     step = max(round(step / _FOOT_STEP_UM), 1) * _FOOT_STEP_UM if unit == "ft" else step
-    tops, bottoms = (np.round(ends_m * _UM).astype(np.int64) for ends_m in layout.extents_m())
-    in_hole = layout.table.groupby("hole", observed=True).indices
-
-    def length_in_bins(edges: np.ndarray, ids: np.ndarray) -> np.ndarray:
-        return np.diff(_length_above(edges, tops[ids]) - _length_above(edges, bottoms[ids]))
-
     for hole, sections in layout.sections.groupby("hole", sort=False):
-        ids = in_hole.get(hole, np.empty(0, int))
         top, bottom = round(sections.top_m.min() * _UM), round(sections.bottom_m.max() * _UM)
         edges = np.arange(top // step, -(-bottom // step) + 1) * step
-        cover = pd.DataFrame({name: length_in_bins(edges, ids[class_ids[ids] == i]) for i, name in enumerate(classes)})
-        pictured = np.zeros(len(cover))
-        for width in np.unique(widths[ids]):
-            pictured += width * length_in_bins(edges, ids[widths[ids] == width])
-        shares = cover.div(cover.sum(axis=1), axis=0)
+        shares, pictured = cover.between(hole, edges[:-1], edges[1:])
         shares[pictured < least_coverage * min(step, bottom - top) - 1e-3] = np.nan
         recovery = _binned_recovery(sections.fillna({"recovery": 1}), edges / _UM) if "recovery" in sections else None
         profiles.append(Profile(hole, edges / _UM, shares, np.minimum(pictured / step, 1), unit, recovery))

@@ -43,7 +43,7 @@ COLUMNS = {
     "split": Column(r"split"),
     "top": Column(rf"(?:depth|md)?(?:top|from|start)(?:depth)?{_SCALE}", "m"),
     "bottom": Column(rf"(?:depth|md)?(?:bottom|bot|btm|base|to|end)(?:depth)?{_SCALE}", "m"),
-    "depth": Column(rf"depth{_SCALE}|md", "m"),
+    "depth": Column(rf"(?:sample|plug|core)?depth{_SCALE}|dept|md", "m"),
     "x": Column(r"x", "mm"),
     "east": Column(r"x|east|easting", "m"),
     "north": Column(r"y|north|northing", "m"),

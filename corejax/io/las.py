@@ -1,19 +1,47 @@
-"""A log as LAS 2.0."""
+"""Logs in LAS files."""
 
 import io
 import json
 import re
 import unicodedata
+from pathlib import Path
 
 import lasio
 import numpy as np
 import pandas as pd
 
+from corejax.errors import CorejaxError
 from corejax.io.files import distinct
+from corejax.io.headers import METRES_PER, unit_named
+from corejax.io.sheets import check_size, decoded
 
 _NULL = -999.25
 _UNITS = {"m": "M", "ft": "F"}
 _MOST_NULL_ROWS = 20
+
+
+def read_las(path: Path) -> tuple[str, np.ndarray, pd.DataFrame, list[tuple[str, str]]]:
+    """The well's name, the depths in metres, the curves of numbers as columns, and each one's name and unit."""
+    if not path.is_file():
+        raise CorejaxError(f"{path}: no such file; check the path")
+    check_size(path, path.stat().st_size)
+    try:
+        las = lasio.read(io.StringIO(decoded(path.read_bytes()), newline=None), mnemonic_case="preserve")
+        index, *curves = las.curves
+        depths = np.asarray(index.data, float)
+    except (lasio.exceptions.LASHeaderError, lasio.exceptions.LASDataError, LookupError, ValueError) as error:
+        raise CorejaxError(
+            f"{path}: damaged, or not LAS ({str(error).splitlines()[-1][:100]}); export it again"
+        ) from None
+    stated = index.unit or (las.well["STRT"].unit if "STRT" in las.well else "")
+    if not (unit := "ft" if stated.upper() == "F" else unit_named(stated)):
+        raise CorejaxError(
+            f"{path}: its first curve, {index.mnemonic}, is in {stated or 'no unit'}; give depths in M or F"
+        )
+    values = pd.DataFrame({i: pd.to_numeric(curve.data, errors="coerce") for i, curve in enumerate(curves)})
+    well = str(las.well["WELL"].value) if "WELL" in las.well else ""
+    titles = [(curve.original_mnemonic, curve.unit) for curve in curves]
+    return well, (depths * METRES_PER[unit]).round(6), values.where(np.isfinite(values)), titles
 
 
 def _header_text(text: str) -> str:
@@ -40,7 +68,7 @@ def _null_rows(depth: float, step: float) -> int:
 def las_text(
     hole: str, shares: pd.DataFrame, edges: np.ndarray, unit: str = "m", recovery: np.ndarray | None = None
 ) -> str:
-    """A curve for each column of `shares`, whose rows are the even bins between `edges`, in "m" or "ft".
+    """LAS 2.0, with a curve for each column of `shares`. Its rows are the even bins between `edges`, in m or ft.
 
     `recovery`, for the same bins, is one more curve.
 

@@ -49,13 +49,19 @@ def _shown(cell: Any) -> object:
     return str(value).zfill(len(form)) if isinstance(value, int) and set(form) == {"0"} else value
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path, size: int) -> None:
+    """Refuse a file of more bytes than the limit."""
     if size > MAX_BYTES:
         raise CorejaxError(f"{path}: {size / 1e6:,.0f} MB is past the limit of {MAX_BYTES // 10**6} MB; split it")
 
 
+def decoded(content: bytes) -> str:
+    """A text file's contents."""
+    return UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
+
+
 def _text_readings(content: bytes) -> dict[str, Rows]:
-    text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup or ""
+    text = decoded(content)
 
     def split_at(delimiter: str) -> Rows:
         form: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": True}
@@ -88,11 +94,11 @@ def _other_workbook_readings(content: bytes) -> dict[str, Rows]:
 
 def _readings(path: Path) -> tuple[str, dict[str, Rows]]:
     """The file's form, by its contents, and each way to read it: a workbook's sheets by name, or text by delimiter."""
-    _check_size(path, path.stat().st_size)
+    check_size(path, path.stat().st_size)
     content = path.read_bytes()
     if content.startswith(_ZIP):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            check_size(path, sum(member.file_size for member in archive.infolist()))
             if "xl/workbook.xml" in archive.namelist():
                 return "xlsx", _xlsx_readings(content)
     if content.startswith((_ZIP, _OLD_OFFICE)):

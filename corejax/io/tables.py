@@ -72,13 +72,17 @@ class Table:
         """Where the image that a cell names is. Either kind of slash separates folders."""
         return self.path.parent / cell.replace("\\", "/")
 
+    def places(self, name: str) -> list[int]:
+        """Every column that could be `name`."""
+        return _places(name, self.headings, self.chosen)
+
     def has(self, *names: str) -> bool:
         """Whether each of these columns is there."""
-        return all(_places(name, self.headings, self.chosen) for name in names)
+        return all(map(self.places, names))
 
     def place(self, name: str) -> int:
         """Which column is `name`."""
-        places = _places(name, self.headings, self.chosen)
+        places = self.places(name)
         within_sections = offsets(self.headings) if name in ("top", "bottom") else []
         if within_sections and set(places) <= set(within_sections):
             raise CorejaxError(

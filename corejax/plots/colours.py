@@ -5,21 +5,23 @@ from matplotlib.colors import to_hex, to_rgb
 
 # Paul Tol's "muted" scheme, which stays distinct with colour blindness, then colours that differ from it in lightness.
 _BASE = (
-    "#332288",
-    "#DDCC77",
-    "#117733",
-    "#88CCEE",
-    "#882255",
-    "#44AA99",
-    "#CC6677",
-    "#999933",
-    "#AA4499",
-    "#DDDDDD",
-    "#000000",
-    "#EE7733",
-)
+    "#332288", "#DDCC77", "#117733", "#88CCEE", "#882255", "#44AA99",
+    "#CC6677", "#999933", "#AA4499", "#DDDDDD", "#000000", "#EE7733",
+)  # fmt: skip
+# Twelve more. No 24 colours suit every eye, so the pages also name what is pointed at.
+_MORE = (
+    "#0077BB", "#FFDD00", "#8C510A", "#99DD55", "#CC1111", "#BB99FF",
+    "#005555", "#FFBBAA", "#777788", "#00DDDD", "#FF55CC", "#554400",
+)  # fmt: skip
+FIRST_CLUSTER_COLOUR = len(_BASE)  # so that a cluster is not taken for a class
+
+
+def colour_of(number: int) -> str:
+    """The colour of this number. Past 24 they repeat, paler each time."""
+    turn, place = divmod(number, len(_BASE + _MORE))
+    return to_hex(1 - (1 - np.array(to_rgb((_BASE + _MORE)[place]))) * 0.6**turn)
 
 
 def class_colours(count: int) -> list[str]:
-    """A colour for each class. Past twelve they repeat, paler each time."""
-    return [to_hex(1 - (1 - np.array(to_rgb(_BASE[i % len(_BASE)]))) * 0.6 ** (i // len(_BASE))) for i in range(count)]
+    """A colour for each class."""
+    return list(map(colour_of, range(count)))

@@ -14,12 +14,10 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
 from corejax.core.profiles import Profile
-from corejax.io.headers import METRES_PER
 from corejax.plots.colours import class_colours
 from corejax.plots.pictures import data_uri
 
 _MOST_ROWS = 700  # a longer log is averaged down to about the screen's resolution
-_TRACK_PX, _GAP_PX = 100, 10
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "corejax", "font.size": 9, "axes.titlesize": 9,
     "axes.spines.top": False, "axes.spines.right": False, "axes.formatter.useoffset": False,
@@ -56,56 +54,6 @@ def _tracks(profile: Profile, widths: list[float], width_in: float) -> tuple[Fig
 
 def _title(text: str, width: int) -> str:
     return textwrap.fill(text, width, max_lines=4, placeholder="…")
-
-
-def _bars(values: np.ndarray, palette: np.ndarray) -> list[np.ndarray]:
-    """RGB pictures of shares [bins, classes]: the largest class, all classes stacked, and each class alone."""
-    white, columns = len(palette) - 1, (np.arange(_TRACK_PX) + 0.5) / _TRACK_PX
-    largest = np.where(values.any(1), values.argmax(1), white)[:, None].repeat(_TRACK_PX, 1)
-    wide = (np.arange(3 * _TRACK_PX) + 0.5) / (3 * _TRACK_PX)
-    stacked = (values.cumsum(1)[:, :, None] <= wide).sum(1)
-    alone = [np.where(columns < share[:, None], i, white) for i, share in enumerate(values.T)]
-    return [palette[track] for track in (largest, stacked, *alone)]
-
-
-@style()
-def log_tracks(profile: Profile, colours: list[str], doubtful: pd.DataFrame) -> str:
-    """The doubtful intervals, the largest class, all classes stacked, a track for each class, and any recovery.
-
-    The tracks are one picture on one axis, since an axis for each would take most of a report's time.
-    """
-    edges, shares = _coarse(profile, profile.shares)
-    tracks = _bars(
-        shares.fillna(0).to_numpy(), (255 * to_rgba_array([*colours, "white"])[:, :3]).round().astype(np.uint8)
-    )
-    names = list(shares)
-    if profile.recovery is not None:
-        recovery = _coarse(profile, pd.DataFrame(profile.recovery))[1].fillna(0).to_numpy()
-        tracks.append(_bars(recovery, np.array([[130, 130, 140], [255, 255, 255]], np.uint8))[-1])
-        names.append("Recovery")
-    tracks = [np.pad(track, [(0, 0), (0, _GAP_PX), (0, 0)], constant_values=255) for track in tracks]
-    starts, width_in = np.cumsum([0, *(track.shape[1] for track in tracks)]), max(11.5, 0.75 * len(colours) + 4)
-    figure = Figure((width_in, 8))
-    figure.set_layout_engine("none")
-    axis = figure.add_axes((0.9 / width_in, 0.05, 1 - 1 / width_in, 0.86))
-    extent = 0, starts[-1], edges[0] + len(shares) * (edges[1] - edges[0]), edges[0]
-    axis.imshow(np.hstack(tracks), extent=extent, aspect="auto", interpolation="none")
-    axis.vlines([*starts[1:-1], *starts[1:] - _GAP_PX], edges[0], edges[-1], color="#bbbbbb", linewidth=0.5)
-    ends = doubtful[["top_m", "bottom_m"]].to_numpy().T / METRES_PER[profile.unit]
-    axis.vlines([-_TRACK_PX / 3] * len(doubtful), *ends, color="#444444", linewidth=9)
-    titles = [
-        "Check",
-        "Largest\nclass",
-        "All classes",
-        *(_title(name, 11 if len(colours) > 7 else 18) for name in names),
-    ]
-    for title, middle in zip(titles, [-_TRACK_PX / 3, *(starts[:-1] + starts[1:] - _GAP_PX) / 2], strict=True):
-        axis.text(middle, 1.01, title, ha="center", va="bottom", transform=axis.get_xaxis_transform())
-    axis.set(
-        xlim=(-2 * _TRACK_PX / 3, starts[-1]), ylim=(edges[-1], edges[0]), ylabel=f"Depth ({profile.unit})", xticks=[]
-    )
-    axis.set_xlabel("Each track of shares runs from 0 to 100 % of the core")
-    return _svg(figure)
 
 
 @style()

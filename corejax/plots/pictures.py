@@ -2,17 +2,9 @@
 
 import base64
 import io
-import math
-from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageColor
-
-from corejax.data.layout import CoreLayout
-
-_CORE_PIXELS = 16_000_000  # in all the core pictures together, so that a long hole stays quick to open
-_STRIP_HEIGHT_PX = 720
-_STRIP_WIDTH_PX = 110  # or narrower
+from PIL import Image
 
 
 def data_uri(content: bytes, kind: str) -> str:
@@ -31,7 +23,7 @@ def jpeg(pixels: np.ndarray, scale: float = 1) -> bytes:
     """uint8 pixels as a JPEG file."""
     image, content = Image.fromarray(pixels), io.BytesIO()
     size = max(1, round(image.width * scale)), max(1, round(image.height * scale))
-    image.resize(size, Image.Resampling.BOX).save(content, "JPEG", quality=88)
+    image.resize(size, Image.Resampling.BOX).save(content, "JPEG", quality=85)
     return content.getvalue()
 
 
@@ -41,43 +33,6 @@ def mosaic(patches: np.ndarray, cells: np.ndarray, shape: tuple[int, int], backg
     canvas = np.full((shape[0], px, shape[1], px, patches.shape[-1]), background, np.uint8)
     canvas[cells[:, 0], :, cells[:, 1]] = patches
     return canvas.reshape(shape[0] * px, shape[1] * px, -1)
-
-
-@dataclass(frozen=True)
-class Strip:
-    """A length of core and its class map."""
-
-    hole: str
-    top_m: float
-    bottom_m: float
-    width_px: int  # on the page
-    height_px: int
-    core: str
-    classes: str
-
-
-def core_strips(layout: CoreLayout, patches: np.ndarray, class_ids: np.ndarray, colours: list[str]) -> list[Strip]:
-    """Every section, in depth order, cut into strips that fit on a screen."""
-    sections, palette = layout.sections, np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)
-    shown_px = min(max(_STRIP_WIDTH_PX / sections["columns"].max(), 2), 15)
-    px = min(max(int(math.sqrt(_CORE_PIXELS / len(patches))), 1), patches.shape[1], math.ceil(3 * shown_px))
-    sections = sections.assign(start=sections.patches.cumsum() - sections.patches, row_m=layout.row_m)
-    rows_per_strip, strips = int(_STRIP_HEIGHT_PX / shown_px), []
-    for section in sections[sections.patches > 0].sort_values(["hole", "top_m"]).itertuples():
-        rows = layout.cells[section.start : section.start + section.patches, 0]
-        own_rows = math.ceil(section.rows / math.ceil(section.rows / rows_per_strip))
-        for first in range(0, section.rows, own_rows):
-            shape = min(own_rows, section.rows - first), section.columns
-            ids = slice(*(section.start + rows.searchsorted([first, first + shape[0]])))
-            cells = layout.cells[ids] - [first, 0]
-            core = Image.fromarray(mosaic(patches[ids], cells, shape)).resize(
-                (shape[1] * px, shape[0] * px), Image.Resampling.BOX
-            )
-            classes = mosaic(palette[class_ids[ids], None, None], cells, shape)
-            top_m, bottom_m = section.top_m + np.array([first, first + shape[0]]) * section.row_m
-            size = round(shape[1] * shown_px), round(shape[0] * shown_px)
-            strips.append(Strip(section.hole, top_m, bottom_m, *size, picture(core), picture(classes, "png")))
-    return strips
 
 
 def filter_grid(kernel: np.ndarray) -> np.ndarray:

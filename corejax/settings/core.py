@@ -68,6 +68,7 @@ class LogOptions(TypedDict, total=False):
 
     bin_mm: float | None
     smooth_m: float | None
+    min_thickness_m: float | None
 
 
 @dataclass(frozen=True, init=False)
@@ -76,6 +77,7 @@ class LogSettings(Settings):
 
     bin_mm: float = option(10.0, "height of a depth bin, in mm", 1, 100_000)
     smooth_m: float = option(4.0, "window of the class groups' running means, in m", 0.001, 1000)
+    min_thickness_m: float = option(0.0, "an interval that is thinner, in m, joins a neighbour", 0, 1000)
 
     def __init__(self, **options: Unpack[LogOptions]) -> None:
         super().__init__(**options)

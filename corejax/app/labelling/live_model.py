@@ -1,13 +1,14 @@
 """A classifier that follows the labels as they change."""
 
 import threading
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from corejax.classifier.features import PatchFeatures
 from corejax.classifier.model import Model, quick_model
-from corejax.classifier.validation import cross_validate
+from corejax.classifier.validation import Validation, cross_validate
 from corejax.data.labels import Labels
 from corejax.data.splits import Blocks
 from corejax.settings import ClassifySettings
@@ -15,14 +16,23 @@ from corejax.settings import ClassifySettings
 _SCORE_AFTER_S = 0.7  # without a new label
 
 
+class Fit(NamedTuple):
+    """The model of one version of the labels, and in time its scores."""
+
+    version: int
+    features: PatchFeatures  # with the source's classes as they were then called
+    labels: Labels
+    model: Model | None = None
+    validation: Validation | None = None
+
+
 class LiveModel:
     """Fits on one thread and scores on another, so that a slow score never holds up the overlay."""
 
     def __init__(self, features: PatchFeatures, blocks: Blocks) -> None:
         self.features, self.blocks = features, blocks
-        self.fitted: tuple[int, Model | None] = (-1, None)  # the version of the labels, and their model
-        self.scored: tuple[int, dict[str, Any] | None] = (-1, None)
-        self._wanted: tuple[int, Labels] | None = None
+        self.fitted = self.scored = Fit(-1, features, Labels.of([], []))
+        self._wanted: Fit | None = None
         self._changed, self._scoring = threading.Condition(), threading.Lock()
         self._is_closed = False
         self._follower = threading.Thread(target=self._follow, daemon=True)
@@ -35,17 +45,17 @@ class LiveModel:
             self._changed.notify_all()
         self._follower.join()
 
-    def update(self, version: int, labels: Labels) -> None:
-        """Learn from these labels as soon as possible. Versions that are overtaken are skipped."""
+    def update(self, wanted: Fit) -> None:
+        """Learn from its labels as soon as possible. Versions that are overtaken are skipped."""
         with self._changed:
-            self._wanted = version, labels
+            self._wanted = wanted
             self._changed.notify_all()
 
-    def wait(self, version: int) -> Model | None:
-        """The model, once it is at least this new."""
+    def wait(self, version: int) -> Fit:
+        """The fit, once it is at least this new."""
         with self._changed:
-            self._changed.wait_for(lambda: self.fitted[0] >= version, timeout=30)
-        return self.fitted[1]
+            self._changed.wait_for(lambda: self.fitted.version >= version, timeout=30)
+        return self.fitted
 
     def _follow(self) -> None:
         while True:
@@ -53,26 +63,30 @@ class LiveModel:
                 self._changed.wait_for(lambda: self._wanted or self._is_closed)
                 if self._is_closed or not self._wanted:
                     return
-                (version, labels), self._wanted = self._wanted, None
-            model = quick_model(self.features, labels)
+                fit, self._wanted = self._wanted, None
+            fit = fit._replace(model=quick_model(fit.features, fit.labels))
             with self._changed:
-                self.fitted = version, model
+                self.fitted = fit
                 self._changed.notify_all()
-            timer = threading.Timer(_SCORE_AFTER_S, self._score, (version, labels, model))
+            timer = threading.Timer(_SCORE_AFTER_S, self._score, (fit,))
             timer.daemon = True
             timer.start()
 
-    def _score(self, version: int, labels: Labels, model: Model | None) -> None:
+    def _score(self, fit: Fit) -> None:
         with self._scoring:
-            if self.fitted[0] == version and not self._wanted and not self._is_closed:
-                metrics = (
-                    cross_validate(self.features, labels, self.blocks, ClassifySettings(), model).metrics
-                    if model
-                    else None
+            if self.fitted is fit and not self._wanted and not self._is_closed:
+                found = fit.model and cross_validate(
+                    fit.features, fit.labels, self.blocks, ClassifySettings(), fit.model
                 )
-                self.scored = version, metrics
+                self.scored = fit._replace(validation=found)
 
-    def predict(self, patch_ids: np.ndarray) -> np.ndarray:
-        """The newest model's classes, or -1 while there is none."""
-        model = self.fitted[1]
-        return model.predict(self.features, patch_ids)[0] if model and len(patch_ids) else np.full(len(patch_ids), -1)
+    def predict(self, patch_ids: np.ndarray, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The newest model's classes, as places among `classes` or -1; and its confidence, or NaN before a score."""
+        fit, scored, unknown = self.fitted, self.scored, np.full(len(patch_ids), np.nan)
+        if not (fit.model and len(patch_ids)):
+            return np.full(len(patch_ids), -1), unknown
+        class_ids, margins = fit.model.predict(fit.features, patch_ids)
+        places = pd.Index(classes).get_indexer(fit.labels.classes)[class_ids]
+        if not (scored.validation and scored.labels.classes == fit.labels.classes):
+            return places, unknown
+        return places, scored.validation.calibration.confidence(class_ids, margins)

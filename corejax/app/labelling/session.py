@@ -1,33 +1,52 @@
-"""What the labelling page can ask of a run."""
+"""The labels as the labelling page has them, and the changes that it can make."""
 
 import contextlib
+import dataclasses
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from corejax.app.folder import Run
 from corejax.app.label_record import HISTORY, LabelRecord
-from corejax.app.labelling.live_model import LiveModel
-from corejax.app.labelling.views import TILE_ROWS, CoreViews
-from corejax.classifier.suggestions import similar_patches, suggest_patches
+from corejax.app.labelling.clusters import PageClusters
+from corejax.app.labelling.live_model import Fit, LiveModel
+from corejax.classifier.source_labels import SourceLabels
+from corejax.core.label_history import Change
 from corejax.data.labels import Labels
 from corejax.errors import CorejaxError
-from corejax.io.headers import METRES_PER
-from corejax.plots.colours import class_colours
 
-_CARDS = 12
-_SIMILAR = 24
+Answer = dict[str, Any]
+
+
+class Snapshot(NamedTuple):
+    """The labels after some number of changes."""
+
+    version: int
+    colour_ids: dict[str, int]  # of each class
+    label_ids: np.ndarray  # [patches]: places among those classes, or -1
+    from_clusters: int
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self.colour_ids)
+
+
+def _answer(change: Change | None, **more: Any) -> Answer:
+    """The change's number, for `undo`; or None if there was nothing to save."""
+    return {"change": change and change["number"], **more}
 
 
 class Session:
     """Changes are made one at a time, so several tabs may be open."""
 
-    def __init__(self, record: LabelRecord, live_model: LiveModel, views: CoreViews) -> None:
-        self.record, self.live_model, self.views, self.layout = record, live_model, views, views.layout
-        self.version, self._lock = -1, threading.Lock()
+    def __init__(
+        self, record: LabelRecord, live_model: LiveModel, clusters: PageClusters, source: SourceLabels | None
+    ) -> None:
+        """The `source` has the live model's kind of features, and its classes' first names."""
+        self.record, self.live_model, self.clusters, self.source = record, live_model, clusters, source
+        self._snapshot, self._lock = Snapshot(-1, {}, np.empty(0), 0), threading.Lock()
         self._files: Any = None
         self._catch_up()
 
@@ -38,14 +57,14 @@ class Session:
     def _catch_up(self) -> None:
         """Show the record's present labels, and learn from them."""
         self._files = self._file_stamps()
-        if len(self.record.changes) == self.version:
+        if (version := len(self.record.changes)) == self._snapshot.version:
             return
-        labels, classes = self.record.labels, self.record.state.classes
-        class_ids = np.full(len(self.layout.cells), -1, np.int8)
-        class_ids[labels.patch_ids] = pd.Index(classes).get_indexer(labels.classes)[labels.class_ids]
-        self.version, self.classes, self.class_ids = len(self.record.changes), classes, class_ids
-        known = Labels(classes, labels.patch_ids, class_ids[labels.patch_ids].astype(int), labels.row_ids, {})
-        self.live_model.update(self.version, known)
+        labels, state = self.record.labels, self.record.state
+        label_ids = labels.by_patch(len(self.record.store), state.classes)
+        self._snapshot = Snapshot(version, state.colour_ids, label_ids, len(self.record.clustered_patches()))
+        known = Labels(state.classes, labels.patch_ids, label_ids[labels.patch_ids].astype(int), labels.row_ids, {})
+        source = self.source and self.source.renamed(state.source_names)
+        self.live_model.update(Fit(version, dataclasses.replace(self.live_model.features, source=source), known))
 
     @contextlib.contextmanager
     def _editing(self) -> Iterator[None]:
@@ -60,92 +79,63 @@ class Session:
                 yield
             self._catch_up()
 
-    def _checked(self, patches: Any) -> np.ndarray:
-        if not (isinstance(patches, list) and all(type(i) is int and 0 <= i < len(self.class_ids) for i in patches)):
-            raise CorejaxError("no such patch; reload the page")
-        return np.array(patches, int)
-
-    def core(self) -> dict[str, Any]:
-        """The sections, which never change."""
-        layout, unit = self.layout, self.record.run.depth_unit
-        sections = layout.sections[["hole", "section", "top_m", "bottom_m", "rows", "columns"]]
-        return {
-            "sections": sections.assign(row_m=layout.row_m).to_dict("records"),
-            "patch_m": layout.patch_mm / 1000,
-            "tile_rows": TILE_ROWS,
-            "unit": unit,
-            "unit_m": METRES_PER[unit],
-        }
-
-    def state(self) -> dict[str, Any]:
-        """The classes and the score, with versions that tell the page when to look again."""
-        if self._file_stamps() != self._files:  # a command, or the user, has changed the labels
+    def snapshot(self) -> Snapshot:
+        """The present labels, with any change that a command or the user has made to the files."""
+        if self._file_stamps() != self._files:
             with self._editing():
                 pass
-        with self._lock:
-            classes, counts = self.classes, np.bincount(self.class_ids + 1, minlength=len(self.classes) + 1)[1:]
-        scored, metrics = self.live_model.scored
-        f1 = {name: scores["f1"] for name, scores in metrics["per_class"].items()} if metrics else {}
-        listed = zip(classes, class_colours(len(classes)), counts.tolist(), strict=True)
-        return {
-            "version": self.version,
-            "fitted": self.live_model.fitted[0],
-            "scored": scored,
-            "macro_f1": metrics and metrics["macro_f1"],
-            "classes": [
-                {"name": name, "colour": colour, "count": count, "f1": f1.get(name)} for name, colour, count in listed
-            ],
-        }
+        return self._snapshot
 
-    def cells(self, section: int, tile: int) -> dict[str, Any]:
-        """A tile's patches, with their labels and predicted classes."""
-        ids = self.views.tile_patches(section, tile)
-        columns = (
-            ids,
-            *self.layout.cells[ids].T,
-            self.class_ids[ids],
-            self.live_model.predict(ids),
-        )
-        return {"cells": np.column_stack(columns).tolist()}
+    def checked(self, patches: Any) -> np.ndarray:
+        """The ids of patches that the page has named."""
+        count = len(self._snapshot.label_ids)
+        if not (isinstance(patches, list) and all(type(i) is int and 0 <= i < count for i in patches)):
+            raise CorejaxError("no such patch; reload the page")
+        return np.unique(np.array(patches, int))
 
-    def cards(self, like: int | None, page: int) -> dict[str, Any]:
-        """Patches to label next, or one patch and those most like it."""
-        labelled, model = np.flatnonzero(self.class_ids >= 0), self.live_model.wait(self.version)
-        if like is None:
-            ids = suggest_patches(self.live_model.features, labelled, model, _CARDS, abs(page))
-        else:
-            ids = np.append(
-                like, similar_patches(self.live_model.features, self._checked([like])[0], labelled, _SIMILAR)
-            )
-        cards = self.layout.table.iloc[ids][["hole", "depth_m"]].assign(
-            patch=ids, label=self.class_ids[ids], predicted=self.live_model.predict(ids)
-        )
-        return {"cards": cards.to_dict("records")}
-
-    def label(self, change: dict[str, Any]) -> dict[str, Any]:
-        """Give `patches` or an `interval` a `label`, or with null erase theirs.
-
-        With `keep`, labelled ones stay as they are. Returns the change's number, for `undo`, and its patches.
-        """
-        if interval := change.get("interval"):
-            table = self.layout.table
+    def label(self, request: Answer) -> Answer:
+        """Give `patches` or an `interval` a `label`, or with null erase theirs. `keep` spares labelled ones."""
+        if interval := request.get("interval"):
+            table = self.record.layout.table
             is_inside = table.depth_m.between(interval["top_m"], interval["bottom_m"], "left")
             ids = np.flatnonzero((table.hole == interval["hole"]) & is_inside)
         else:
-            ids = self._checked(change["patches"])
+            ids = self.checked(request["patches"])
         with self._editing():
-            ids = np.setdiff1d(ids, self.record.labels.patch_ids) if change.get("keep") else np.unique(ids)
-            number = self.record.paint(ids, change["label"])["number"] if len(ids) else None
-        return {"change": number, "patches": ids.tolist()}
+            present = self.record.by_patch().reindex(ids, fill_value="").to_numpy()
+            is_new = present == "" if request.get("keep") else present != (request["label"] or "")
+            ids = ids[is_new] if request.get("keep") else ids
+            change = self.record.paint(ids, request["label"]) if is_new.any() else None
+        return _answer(change)
 
-    def name_class(self, change: dict[str, Any]) -> dict[str, Any]:
-        """Create the class `name`, or rename `old` to it."""
+    def name_class(self, request: Answer) -> Answer:
+        """Create the class `name`, or rename `old` to it. The answer has the name as the run spells it."""
         with self._editing():
-            number = self.record.name_class(str(change["name"]), change.get("old"))["number"]
-        return {"change": number, "patches": []}
+            name = self.record.spelled(str(request["name"]), request.get("old"))
+            change = self.record.name_class(name, request.get("old"))
+        return _answer(change, name=name)
 
-    def undo(self, request: dict[str, Any]) -> dict[str, Any]:
-        """Cancel one `change`. Later ones, from this tab or another, stand."""
+    def delete_class(self, request: Answer) -> Answer:
+        """Remove the class `name`, with its labels."""
         with self._editing():
-            self.record.go_back("undo", int(request["change"]))
-        return {}
+            change = self.record.delete_class(str(request["name"]))
+        return _answer(change)
+
+    def name_cluster(self, request: Answer) -> Answer:
+        """Give a sample of a `cluster` the class `name`. Labels that the user made in other ways stay."""
+        if (cluster := request["cluster"]) not in range(len(self.clusters.samples)):
+            raise CorejaxError("no such cluster; reload the page")
+        with self._editing():
+            name, sample = self.record.spelled(str(request["name"])), self.clusters.samples[cluster]
+            ids = np.setdiff1d(sample, np.setdiff1d(self.record.labels.patch_ids, self.record.clustered_patches()))
+            if not len(ids):
+                raise CorejaxError("you have labelled this cluster's patches already; paint over them to change them")
+            is_new = (self.record.by_patch().reindex(ids) != name).any()
+            change = self.record.name_cluster(self.clusters.found.classes[cluster], ids, name) if is_new else None
+        return _answer(change)
+
+    def undo(self, request: Answer) -> Answer:
+        """Cancel one `change`. Later ones, from this tab or another, stand. To cancel an undo is to redo."""
+        with self._editing():
+            change = self.record.go_back("undo", int(request["change"]))
+        return _answer(change)

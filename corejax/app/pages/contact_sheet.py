@@ -9,6 +9,7 @@ from PIL import Image
 
 from corejax.app.pages.page import render
 from corejax.core.cutting import grid_across, map_sections, upright
+from corejax.core.odd_sections import odd_ones_out
 from corejax.core.row_marks import is_in_boxes
 from corejax.core.sections import Section
 from corejax.io.images import Box
@@ -36,6 +37,7 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
     def shown_scale(section: Section) -> float:
         return min(_SHOWN_PX_PER_MM, _LARGEST_SHOWN_PX[0] / section.width_mm, 50_000 / section.length_mm)
 
+    doubts = dict(zip((section.fingerprint for section in sections), odd_ones_out(sections), strict=True))
     sharpness = min(1.5, math.sqrt(_PIXELS / sum(s.width_mm * s.length_mm * shown_scale(s) ** 2 for s in sections)))
 
     def pieces(image: Image.Image, section: Section) -> list[dict[str, Any]]:
@@ -64,6 +66,8 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
                 {
                     "section": section,
                     "picture": source,
+                    "row": section.where.rpartition(", ")[2],
+                    "doubts": doubts[section.fingerprint],
                     "px": {k: round(mm * scale, 3) for k, mm in sizes_mm.items()},
                     **depths,
                 }
@@ -74,5 +78,11 @@ def contact_sheet(sections: Sequence[Section], settings: IngestSettings, faults:
         (piece for found in map_sections(pieces, sections) for piece in found), key=lambda piece: piece["top_m"]
     )
     return render(
-        "sections.html", title="Contact sheet", pieces=shown, faults=faults, patch_mm=settings.patch_mm, unit=unit
+        "sections.html",
+        title="Contact sheet",
+        marked=sum(map(bool, doubts.values())),
+        pieces=shown,
+        faults=faults,
+        patch_mm=settings.patch_mm,
+        unit=unit,
     )

@@ -1,5 +1,7 @@
 """Self-contained pages."""
 
+import base64
+import hashlib
 from typing import Any
 
 import jinja2
@@ -21,5 +23,7 @@ def render(template: str, **values: Any) -> str:
     environment.filters["depth"] = lambda depth_m, decimals=2: f"{depth_m / METRES_PER[unit]:.{decimals}f} {unit}"
     environment.filters["thousands"] = "{:,}".format
     environment.filters["without_folders"] = without_folders
+    environment.filters["sha256"] = lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.globals["zip"] = zip
     return environment.get_template(template).render(**values)

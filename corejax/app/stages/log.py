@@ -9,11 +9,13 @@ import pandas as pd
 from corejax.app.choices import Choices
 from corejax.app.folder import Run
 from corejax.app.input_tables import InputTables
+from corejax.app.label_record import LabelRecord
 from corejax.app.results import Metrics, predictions_key, read_predictions
 from corejax.app.runner import Stage
 from corejax.classifier.predictions import Predictions
 from corejax.core.groups import Expert, GroupLog, Groups, Logs, correlations, group_f1, read_expert, resolve_groups
 from corejax.core.profiles import class_profiles, doubtful_intervals, intervals_of_most, recovery_table
+from corejax.core.review import places_to_review
 from corejax.data.layout import CoreLayout, Layout
 from corejax.errors import CorejaxError
 from corejax.io.files import PathLike, safe_file_names, write_json, write_text
@@ -25,7 +27,7 @@ from corejax.settings.core import LogSettings
 
 _KEPT_EXPERT = "classifier/expert.json"
 _STRIPLOG_HEADINGS = ["top", "base", "component lithology"]
-_VERSION = 2  # of the way that logs are made: those of an earlier one are not current
+_VERSION = 3  # of the way that logs are made: those of an earlier one are not current
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,14 @@ def read_comparison(run: Run, tables: InputTables, stage: Stage, layout: Layout,
     return Comparison(groups, table.with_intervals(expert.intervals), expert)
 
 
+def review_of(record: LabelRecord, layout: CoreLayout, predictions: Predictions) -> pd.DataFrame:
+    """The contents of `review.csv`, in metres."""
+    label_ids = record.labels.by_patch(len(layout.cells), predictions.classes)
+    return places_to_review(
+        layout, predictions.classes, label_ids, predictions.held_out_ids, predictions.class_ids, predictions.confidence
+    )
+
+
 def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: Metrics) -> None:
     write_table(folder / "groups.csv", pd.concat([hole.table() for hole in logs]))
     experts = [hole.expert for hole in logs if hole.expert]
@@ -81,7 +91,7 @@ def _write_groups(folder: Path, logs: list[GroupLog], groups: Groups, metrics: M
 
 
 def _write_logs(folder: Path, logs: Logs, layout: CoreLayout, predictions: Predictions, unit: str) -> None:
-    intervals = [in_unit(profile.intervals(), unit) for profile in logs.profiles]
+    intervals = [in_unit(own, unit) for own in logs.intervals]
     write_table(folder / "log.csv", logs.table())
     write_table(folder / "intervals.csv", pd.concat(intervals))
     write_table(folder / "coverage.csv", pd.concat([profile.coverage_table() for profile in logs.profiles]))
@@ -104,10 +114,14 @@ def log_stage(run: Run, tables: InputTables, choices: Choices, is_quiet: bool = 
     settings, comparison = stage.settings(LogSettings), read_comparison(run, tables, stage, layout, predictions.classes)
     groups, expert = comparison.groups, comparison.expert
     profiles = class_profiles(layout, predictions.class_ids, predictions.classes, settings.bin_mm, unit=run.depth_unit)
-    logs = Logs(profiles, [GroupLog.of(profile, groups, expert, settings.smooth_m) for profile in profiles if groups])
+    group_logs = [GroupLog.of(profile, groups, expert, settings.smooth_m) for profile in profiles if groups]
+    logs = Logs(
+        profiles, group_logs, [profile.intervals(settings.min_thickness_m) for profile in profiles], groups, expert
+    )
 
     def write(folder: Path) -> None:
         _write_logs(folder, logs, layout, predictions, run.depth_unit)
+        write_table(folder / "review.csv", in_unit(review_of(LabelRecord(run), layout, predictions), run.depth_unit))
         if expert and expert.ungrouped:
             say(f"log: the expert's labels {', '.join(expert.ungrouped)} are in no group, and count as none of any")
         if groups:

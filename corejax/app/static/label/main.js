@@ -1,148 +1,137 @@
-// The classes, saving, undo and the keyboard.
+// The labelling page: the viewer with its panels, kept up to date with the server, and the keyboard.
 
-import { byId, call, element } from "../api.js";
+import { call } from "../api.js";
+import { byId, counted } from "../dom.js";
+import { recall, remember } from "../viewer/address.js";
+import { Core, unpack } from "../viewer/core.js";
+import { Review } from "../viewer/review.js";
+import { toolbar } from "../viewer/toolbar.js";
+import { Viewer } from "../viewer/viewer.js";
 import { Cards } from "./cards.js";
-import { CoreView } from "./core-view.js";
+import { Changes } from "./changes.js";
+import { Classes } from "./classes.js";
+import { Clusters } from "./clusters.js";
+import { startPainting } from "./painting.js";
+import { Predictions } from "./predictions.js";
 
-const ERASER = -1;
-let state = { classes: [] }, chosen = 0, shown = "", waiting = 0, queue = Promise.resolve();
-const made = []; // this tab's changes, for undo
-const failed = []; // changes that are not on disk. They stay on the screen until they are saved or given up
-let trouble = ""; // any other failure, until its cause is gone
+const PANELS = ["suggest", "clusters", "review"];
+const core = await Core.load(await call("core"));
+let state = { version: -1 }, panel, refreshing = Promise.resolve(), reviewed;
 
-function showStatus(text = byId("status").textContent) {
-  byId("status").textContent = failed.length ? "" : text;
-  byId("failure").hidden = !failed.length && !trouble;
-  byId("failure-text").textContent = failed.length
-    ? `Not saved: ${failed.length} change${failed.length > 1 ? "s" : ""}, because ${failed.at(-1).reason}`
-    : trouble;
-  byId("retry").hidden = !failed.length;
-  byId("undo").disabled = !made.length;
-}
-
-function warn(text) {
-  trouble = text;
-  showStatus();
-}
-
-// Changes go one at a time, in order. "Saved" appears only once the server has them all on disk.
-function save(path, change) {
-  waiting++;
-  showStatus("Saving…");
-  queue = queue.then(() => call(path, change)).then(
-    async (answer) => {
-      if (answer.change) made.push(answer);
-      trouble = "";
-      await refresh().catch(() => {});
-      return answer;
-    },
-    (error) => { failed.push({ path, change, reason: error.message }); },
-  ).finally(() => showStatus(--waiting ? "Saving…" : "Saved"));
-  return queue;
-}
+const changes = new Changes(() => refresh());
+const viewer = new Viewer(byId("viewer"), core, {
+  tileAddress: (section, number, px) => `tile/${section}/${number}/${px}`,
+  startDrag: (where, event) => startPainting(viewer, where, event, label),
+});
+const predictions = new Predictions(viewer), clusters = new Clusters(changes, locate);
+const review = new Review(byId("places"), viewer, { disagrees: "There are none. They are sought once two classes have labels at several depths." });
+const cards = new Cards(core, { label, locate, chosen: () => classes.chosen, report: (error) => changes.report("cards", error && !error.isOffline && error.message) });
+const classes = new Classes(changes, () => { changes.report("no class"); cards.refresh(); });
 
 async function label(where) {
-  if (chosen !== ERASER && !state.classes[chosen]) return warn("Add a class first");
-  return save("label", { ...where, label: state.classes[chosen]?.name ?? null });
+  if (classes.chosen || classes.isErasing) return changes.save("label", { ...where, label: classes.chosen?.name ?? null });
+  return changes.report("no class", classes.list.length ? "Choose a class first" : "Add a class first");
 }
 
-async function undo() {
-  await queue;
-  const last = made.pop();
-  if (last && await save("undo", { change: last.change })) cards.forget(last.patches);
+function locate({ hole, depth_m, patch }) {
+  viewer.show(hole, depth_m);
+  viewer.highlight = null;
+  viewer.coreTrack.outlined = new Map([[patch, "#ee7733"]]);
 }
 
-function rename(old) {
-  const name = prompt(`Rename ${old} to`, old)?.trim();
-  if (name) save("class", { name, old });
+function scoreText() {
+  const total = state.classes.reduce((sum, { count }) => sum + count, 0);
+  const behind = state.source_labels ? ` Behind them stand ${counted(state.source_labels, "label")} of the trained run.` : "";
+  const score = state.macro_f1 === null ? "No score yet: label two classes, at several depths." : `Macro F1 ${state.macro_f1.toFixed(2)} on held-out blocks.`;
+  const caution = state.from_clusters ? " Labels from clusters make it too high." : "";
+  return `${counted(total, "label")}.${behind} ${score}${state.macro_f1 === null ? "" : caution}${state.scored < state.version ? " Updating…" : ""}`;
 }
 
-function choose(index) {
-  chosen = index;
-  render();
+// Shows the clusters while their panel is open, and until there is a model.
+function showPredictions() {
+  const areClusters = panel === "clusters" || !state.has_model, names = state.classes.map(({ name }) => name);
+  core.set({ classes: [...state.classes, ...state.clusters.map((cluster) => ({ ...cluster, isUnused: !areClusters }))] });
+  viewer.retitle("predicted", areClusters ? "Clusters" : "Predicted");
+  predictions.update([state.version, state.fitted, state.scored].join(), JSON.stringify([names, areClusters]), areClusters);
+  viewer.draw();
 }
 
-function classRow({ name, colour, count, f1 }, index) {
-  const swatch = element("span", { className: "swatch" }), key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
-  swatch.style.background = colour;
-  const figures = element("small", { title: "Labels, and F1 on held-out blocks" }, f1 === null ? `${count}` : `${count} · ${f1.toFixed(2)}`);
-  const button = element("button", { className: "choose", onclick: () => choose(index) }, element("kbd", {}, key), swatch, element("span", { className: "name" }, name), figures);
-  button.setAttribute("aria-pressed", index === chosen);
-  return element("div", { className: "class" }, button, element("button", { title: "Rename", onclick: () => rename(name) }, "✎"));
-}
-
-function render() {
-  const rows = JSON.stringify([state.classes, chosen]), total = state.classes.reduce((sum, { count }) => sum + count, 0);
-  if (rows !== shown) byId("classes").replaceChildren(...state.classes.map(classRow));
-  shown = rows;
-  byId("erase").setAttribute("aria-pressed", chosen === ERASER);
-  const score = state.macro_f1 == null ? "No score yet: label two classes, at several depths." : `Macro F1 ${state.macro_f1.toFixed(2)} on held-out blocks.`;
-  byId("score").textContent = `${total.toLocaleString("en")} labels. ${score}${state.scored < state.version ? " Updating…" : ""}`;
-  cards.refresh();
-}
-
-async function refresh() {
-  const next = await call("state");
-  if (next.version < state.version || JSON.stringify(next) === JSON.stringify(state)) return;
+async function takeState() {
+  const next = await call(`state?known=${state.version}`), { labels } = next;
+  delete next.labels;
+  if (JSON.stringify(next) === JSON.stringify(state)) return;
+  if (labels) core.set({ labels: await unpack(labels, Int8Array) });
   state = next;
-  view.update(`${state.version}/${state.fitted}`, state.classes.map(({ colour }) => colour));
-  render();
+  showPredictions();
+  classes.update(state.classes);
+  cards.refresh();
+  byId("score").textContent = scoreText();
+  if (labels && panel === "clusters") await clusters.refresh();
 }
 
-let pollFailure = null;
+function refresh() {
+  return refreshing = refreshing.catch(() => {}).then(takeState);
+}
+
+async function followReview() {
+  if (reviewed === state.scored) return;
+  const { scored, places } = await call("review");
+  reviewed = scored;
+  core.places = places;
+  review.update();
+  viewer.draw();
+}
 
 async function poll() {
-  await refresh().then(
-    () => { if (trouble === pollFailure) warn(""); },
-    (error) => warn(pollFailure = error.message),
-  );
+  try {
+    await refresh();
+    if (changes.troubles.has("server")) {
+      viewer.coreTrack.forgetFailures();
+      viewer.draw();
+    }
+    changes.report("server");
+    changes.retry(({ error }) => error.isOffline);
+    await followReview();
+  } catch (error) {
+    changes.report("server", error.message);
+  }
   setTimeout(poll, state.fitted < state.version ? 60 : 300);
 }
 
-const core = await call("core");
-const cards = new Cards({
-  depth: (depth_m) => `${(depth_m / core.unit_m).toFixed(2)} ${core.unit}`,
-  label, chosen: () => chosen, classes: () => state.classes, fail: (error) => warn(error.message),
-  locate({ hole, depth_m, patch }) { byId("hole").value = hole; view.marked = patch; view.show(hole, depth_m); },
-});
-const view = new CoreView(byId("core"), core, { label, similar: (patch) => cards.load(patch) });
-
-byId("hole").append(...[...new Set(core.sections.map(({ hole }) => hole))].map((hole) => new Option(hole, hole)));
-byId("hole").onchange = ({ target }) => { view.show(target.value); target.blur(); };
-byId("depth").placeholder = `Go to depth (${core.unit})`;
-byId("depth").onchange = ({ target }) => { if (target.value) view.show(view.hole, target.valueAsNumber * core.unit_m); target.blur(); };
-byId("overlay").onchange = ({ target }) => { view.overlay = target.checked; view.draw(); };
-byId("zoom-in").onclick = () => view.zoom(1.4);
-byId("zoom-out").onclick = () => view.zoom(1 / 1.4);
-byId("erase").onclick = () => choose(ERASER);
-byId("undo").onclick = undo;
-byId("new-class").onsubmit = async (event) => {
-  event.preventDefault();
-  const name = byId("class-name").value.trim().replace(/\s+/g, " ");
-  byId("class-name").value = ""; // the field keeps the focus, so that the next name is not taken for shortcuts
-  if (name && await save("class", { name })) choose(state.classes.findIndex((other) => other.name === name));
-};
-byId("class-name").onkeydown = ({ key, target }) => { if (key === "Escape") target.blur(); };
-byId("retry").onclick = () => failed.splice(0).forEach(({ path, change }) => save(path, change));
-byId("dismiss").onclick = () => { failed.length = 0; trouble = ""; showStatus(""); };
+function openPanel(name) {
+  remember({ panel: panel = name });
+  for (const other of PANELS) {
+    byId(other).hidden = other !== name;
+    byId(`open-${other}`).ariaPressed = String(other === name);
+  }
+  showPredictions();
+  if (name === "clusters") clusters.refresh().catch(() => {}); // the polling reports a failure
+}
 
 const keys = {
-  e: () => choose(ERASER), z: undo, n: () => cards.load(), p: () => byId("overlay").click(),
-  "+": () => view.zoom(1.4), "=": () => view.zoom(1.4), "-": () => view.zoom(1 / 1.4),
-  arrowdown: () => view.scroll(80), arrowup: () => view.scroll(-80), arrowright: () => view.scroll(0, 80), arrowleft: () => view.scroll(0, -80),
-  pagedown: () => view.scroll(0.9 * view.canvas.clientHeight), pageup: () => view.scroll(-0.9 * view.canvas.clientHeight),
+  ...viewer.keys, e: () => byId("erase").click(), z: (event) => changes[event.shiftKey ? "redo" : "undo"](), y: () => changes.redo(),
+  n: () => { openPanel("suggest"); cards.load(); }, p: () => viewer.switch("wash", !viewer.coreTrack.showsWash),
+  j: () => { openPanel("review"); review.step(1); }, k: () => { openPanel("review"); review.step(-1); },
 };
 addEventListener("keydown", (event) => {
-  const key = event.key.toLowerCase(), digit = event.code.match(/^(?:Digit|Numpad)(\d)$/);
-  if (event.repeat && key === "z") return;
-  if (event.target.matches("input:not([type=checkbox]), select") || event.altKey || ((event.ctrlKey || event.metaKey) && key !== "z")) return;
-  const index = digit && (Number(digit[1]) + 9) % 10 + 10 * event.shiftKey;
-  if (digit && index < state.classes.length) choose(index);
-  else if (keys[key]) keys[key]();
+  const key = event.key.toLowerCase(), digit = event.code.match(/^(?:Digit|Numpad)(\d)$/), isUndo = key === "z" || key === "y";
+  if (event.target.matches("input:not([type=checkbox]), select") || event.altKey || (isUndo ? event.repeat : event.ctrlKey || event.metaKey)) return;
+  const wanted = digit && classes.list[(Number(digit[1]) + 9) % 10 + 10 * event.shiftKey];
+  if (wanted) classes.choose(wanted.name);
+  else if (keys[key]) keys[key](event);
   else return;
   event.preventDefault();
 });
-addEventListener("beforeunload", (event) => { if (waiting || failed.length) event.preventDefault(); });
+viewer.canvas.oncontextmenu = (event) => {
+  event.preventDefault();
+  const { patch } = viewer.where(event.offsetX, event.offsetY);
+  if (patch !== undefined) { openPanel("suggest"); cards.load(patch); }
+};
 
+byId("viewer").prepend(toolbar(viewer, { isLabelling: true, loadRange: (...range) => predictions.load(...range) }));
+if (!viewer.wasRecalled) viewer.showHole(viewer.hole.name, viewer.closeScale);
+for (const name of PANELS) byId(`open-${name}`).onclick = () => openPanel(name);
+await refresh();
+openPanel(PANELS.includes(recall("panel")) ? recall("panel") : state.classes.length ? "suggest" : "clusters");
 poll();
 cards.load();

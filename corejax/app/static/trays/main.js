@@ -1,6 +1,7 @@
 // The list of photographs, the reading order, saving and the keyboard.
 
-import { byId, call, element } from "../api.js";
+import { call } from "../api.js";
+import { byId, element } from "../dom.js";
 import { PhotoView, centreOf, isSideways } from "./photo-view.js";
 
 const OPPOSITE = { left: "right", right: "left", top: "bottom", bottom: "top" };

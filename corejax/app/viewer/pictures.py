@@ -1,13 +1,19 @@
-"""The pieces of core that the page asks for."""
+"""The pieces of core that the viewer shows."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
 import numpy as np
 
 from corejax.data.layout import CoreLayout
-from corejax.plots.pictures import jpeg, mosaic
+from corejax.plots.pictures import data_uri, jpeg, mosaic
 
 TILE_ROWS = 32
 _AROUND = 1  # patches on each side of a suggestion
-_BACKGROUND = 235
+_BACKGROUND = 247
+_PAGE_PIXELS = 40_000_000  # in all the tiles of a report, so that a long hole stays quick to open and to send
+_PATCHES_AT_ONCE = 20_000
 
 
 class CoreViews:
@@ -21,6 +27,37 @@ class CoreViews:
         """The patches in rows `first` to `last` - 1 of a section."""
         start, stop = self._starts[section : section + 2]
         return np.arange(*(start + self.layout.cells[start:stop, 0].searchsorted([first, last])))
+
+    def between(self, hole: str, top_m: float, bottom_m: float) -> list[np.ndarray]:
+        """The patches that reach into a range of depth, section by section."""
+        sections, row_m = self.layout.sections, self.layout.row_m
+        near = sections[(sections.hole == hole) & (sections.bottom_m > top_m) & (sections.top_m < bottom_m)]
+        found = [
+            self.rows(i, (top_m - m) // row_m[i] - 1, (bottom_m - m) // row_m[i] + 1) for i, m in near.top_m.items()
+        ]
+        return [ids for ids in found if len(ids)]
+
+    def mean_colours(self) -> np.ndarray:
+        """uint8 [patches, 3], from three of each one's lines of pixels."""
+        px = self.patches.shape[1]
+        parts = np.array_split(self.patches, -(-len(self.patches) // _PATCHES_AT_ONCE))
+        sums = [np.einsum("nyxc->nc", part[:, [px // 6, px // 2, 5 * px // 6]], dtype=np.uint32) for part in parts]
+        return (np.concatenate(sums) // (3 * px)).astype(np.uint8)
+
+    @property
+    def page_px(self) -> int:
+        """The side of a patch in a page that holds all the tiles."""
+        return int(np.clip(math.sqrt(_PAGE_PIXELS / len(self.patches)), 1, self.patches.shape[1]))
+
+    def all_tiles(self) -> list[list[str]]:
+        """Each section's tiles, as data URIs."""
+
+        def of_section(section: int) -> list[str]:
+            count = -(-self.layout.sections.rows.iloc[section] // TILE_ROWS)
+            return [data_uri(self.tile(section, tile, self.page_px), "jpeg") for tile in range(count)]
+
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            return list(pool.map(of_section, range(len(self.layout.sections))))
 
     def tile_patches(self, section: int, tile: int) -> np.ndarray:
         """The patches in a tile."""

@@ -1,0 +1,69 @@
+// The list of classes: choosing, adding, renaming, merging and deleting.
+
+import { button, byId, counted, element, swatch } from "../dom.js";
+import { recall, remember } from "../viewer/address.js";
+
+const ERASER = ""; // in place of a class's name
+
+export class Classes {
+  constructor(changes, onChoice) {
+    Object.assign(this, { changes, onChoice, list: [], choice: recall("class") });
+    byId("erase").onclick = () => this.choose(ERASER);
+    byId("class-name").onkeydown = ({ key, target }) => { if (key === "Escape") target.blur(); };
+    byId("new-class").onsubmit = async (event) => {
+      event.preventDefault();
+      const name = byId("class-name").value.trim();
+      byId("class-name").value = ""; // the field keeps the focus, so that the next name is not taken for shortcuts
+      const answer = name && await changes.save("class", { name });
+      if (answer) this.choose(answer.name);
+    };
+  }
+
+  get isErasing() { return this.choice === ERASER; }
+
+  // The first class stands in until one is chosen. Nothing stands in for one that has gone.
+  get chosen() { return this.choice === null ? this.list[0] : this.list.find(({ name }) => name === this.choice); }
+
+  choose(name) {
+    remember({ class: this.choice = name });
+    this.render();
+  }
+
+  // A chosen class that was renamed is known by its colour.
+  update(list) {
+    const before = this.chosen, isNew = ({ name }) => !this.list.some((other) => other.name === name);
+    const renamed = before && list.find((other) => isNew(other) && other.colour === before.colour);
+    this.list = list;
+    if (renamed && !this.chosen) this.choose(renamed.name);
+    else this.render();
+  }
+
+  async rename(old) {
+    const wasChosen = this.chosen?.name === old, name = prompt(`Rename ${old}. Another class's name merges the two.`, old)?.trim();
+    const answer = name && await this.changes.save("class", { name, old });
+    if (answer && wasChosen) this.choose(answer.name);
+  }
+
+  delete({ name, count }) {
+    if (!count || confirm(`Delete ${name} and its ${counted(count, "label")}? Undo brings them back.`)) this.changes.save("delete", { name });
+  }
+
+  row(shown, index) {
+    const { name, colour, count, f1 } = shown, key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
+    const figures = element("small", { title: "Labels, and F1 on held-out blocks: 1 is always right" }, f1 === null ? `${count}` : `${count} · ${f1.toFixed(2)}`);
+    const choose = element("button", { className: "choose", title: name, ariaPressed: String(shown === this.chosen), onclick: () => this.choose(name) },
+      element("kbd", {}, key), swatch(colour), element("span", { className: "name" }, name), figures);
+    return element("div", { className: "class" }, choose,
+      button("✎", () => this.rename(name), { title: "Rename or merge" }), button("×", () => this.delete(shown), { title: "Delete" }));
+  }
+
+  render() {
+    const shown = JSON.stringify([this.list, this.choice]);
+    if (shown === this.shown) return;
+    this.shown = shown;
+    byId("classes").replaceChildren(...this.list.map((other, index) => this.row(other, index)));
+    byId("class-names").replaceChildren(...this.list.map(({ name }) => new Option(name)));
+    byId("erase").ariaPressed = String(this.isErasing);
+    this.onChoice();
+  }
+}

@@ -1,0 +1,87 @@
+// One hole at one scale, and the tracks side by side on it. The screen and each printed page are a frame.
+
+import { element } from "../dom.js";
+
+export const INK = "#1c1c24", FAINT = "#d9d9e0", ACCENT = "#332288", ALERT = "#cc3311";
+export const FONT = "11px system-ui, sans-serif";
+const GAP = 4; // px between tracks
+
+export class Frame {
+  constructor(hole, top, pxPerM, height) {
+    Object.assign(this, { hole, top, pxPerM, height, core: hole.core });
+    this.bottom = this.depthAt(height);
+    this.patchPx = pxPerM * this.core.content.patch_m;
+  }
+
+  depthAt(y) { return this.top + y / this.pxPerM; }
+  yOf(depth) { return (depth - this.top) * this.pxPerM; }
+  spanAt(y) { return this.hole.span(this.depthAt(y), this.depthAt(y + 1)); }
+
+  // Lines of pixels that show the same rows of core, as { y, height, span }. Gaps in the core have none.
+  get slices() {
+    if (this.found) return this.found;
+    this.found = [];
+    for (let y = 0, last; y < this.height; y++) {
+      const span = this.spanAt(y);
+      if (span[0] === span[1]) last = null;
+      else if (last?.span[0] === span[0] && last.span[1] === span[1]) last.height++;
+      else this.found.push(last = { y, height: 1, span });
+    }
+    return this.found;
+  }
+}
+
+// Each track's { track, x, width }. The core takes what its scale needs, and the others share the rest.
+export function arrange(tracks, frame, width) {
+  const sum = (of) => tracks.reduce((total, track) => total + of(track), 0), room = width - GAP * tracks.length;
+  const spare = room - sum((track) => track.width), fixed = sum((track) => (track.isFixed ? track.width : 0));
+  const taken = (track) => Math.max(0, Math.min(spare, (track.wanted?.(frame) ?? 0) - track.width));
+  const growth = (spare - sum(taken)) / sum((track) => track.grow ?? 0), shrinking = (room - fixed) / (room - spare - fixed);
+  let x = 0;
+  return tracks.map((track) => {
+    const grown = track.width + taken(track) + (track.grow ? Math.min(track.grow * growth, 420) : 0);
+    const column = { track, x, width: Math.floor(spare > 0 ? grown : track.width * (track.isFixed ? 1 : shrinking)) };
+    x += column.width + GAP;
+    return column;
+  });
+}
+
+export function paint(canvas, columns, frame, width, sharpness) {
+  const size = { width: Math.round(width * sharpness), height: Math.round(frame.height * sharpness) };
+  if (canvas.width !== size.width || canvas.height !== size.height) Object.assign(canvas, size);
+  const pen = canvas.getContext("2d", { alpha: false });
+  pen.setTransform(sharpness, 0, 0, sharpness, 0, 0);
+  Object.assign(pen, { fillStyle: "#fff", font: FONT, textBaseline: "middle" });
+  pen.fillRect(0, 0, width, frame.height);
+  for (const column of columns) {
+    pen.save();
+    pen.translate(column.x, 0);
+    pen.beginPath();
+    pen.rect(0, 0, column.width, frame.height);
+    pen.clip();
+    if (!column.track.isFixed) {
+      pen.fillStyle = "#f7f7f9";
+      pen.fillRect(0, 0, column.width, frame.height);
+    }
+    column.track.draw(pen, frame, column.width);
+    pen.restore();
+  }
+  return pen;
+}
+
+// The title over each track, with the ends of its scale.
+export function headings(columns) {
+  return columns.map(({ track, x, width }) => {
+    const ends = element("div", { className: "ends" }, ...(track.ends ?? []).map((end) => element("span", {}, end)));
+    const texts = [element("div", {}, track.heading ?? track.title), element("small", {}, track.unit ?? "")];
+    const heading = element("div", { className: "heading", title: track.help ?? track.title }, ...texts, ends);
+    Object.assign(heading.style, { left: `${x}px`, width: `${width}px` });
+    return heading;
+  });
+}
+
+// The least of 1, 2, 5, 10, 20, … that is not below `least`.
+export function roundStep(least) {
+  const power = 10 ** Math.floor(Math.log10(least));
+  return power * [1, 2, 5, 10].find((factor) => factor * power >= least);
+}

@@ -27,6 +27,7 @@ export class Classes {
   choose(name) {
     remember({ class: this.choice = name });
     this.render();
+    byId("classes").querySelector("[aria-pressed=true]")?.scrollIntoView({ block: "nearest" });
   }
 
   // A chosen class that was renamed is known by its colour.
@@ -50,11 +51,11 @@ export class Classes {
 
   row(shown, index) {
     const { name, colour, count, f1 } = shown, key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
-    const figures = element("small", { title: "Labels, and F1 on held-out blocks: 1 is always right" }, f1 === null ? `${count}` : `${count} · ${f1.toFixed(2)}`);
-    const choose = element("button", { className: "choose", title: name, ariaPressed: String(shown === this.chosen), onclick: () => this.choose(name) },
-      element("kbd", {}, key), swatch(colour), element("span", { className: "name" }, name), figures);
-    return element("div", { className: "class" }, choose,
-      button("✎", () => this.rename(name), { title: "Rename or merge" }), button("×", () => this.delete(shown), { title: "Delete" }));
+    const figures = element("small", { title: "Labels, and F1 on held-out blocks: 1 is always right" }, counted(count, "label"), f1 === null ? "" : ` · F1 ${f1.toFixed(2)}`);
+    const choose = element("button", { className: "choose", ariaPressed: String(shown === this.chosen), onclick: () => this.choose(name) },
+      element("kbd", {}, key), swatch(colour), element("span", {}, element("span", { className: "name" }, name), " ", figures));
+    const tools = [button("✎", () => this.rename(name), { title: "Rename or merge" }), button("×", () => this.delete(shown), { title: "Delete" })];
+    return element("div", { className: "class" }, choose, ...tools);
   }
 
   render() {

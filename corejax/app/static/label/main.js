@@ -49,10 +49,10 @@ function scoreText() {
 
 // Shows the clusters while their panel is open, and until there is a model.
 function showPredictions() {
-  const areClusters = panel === "clusters" || !state.has_model, names = state.classes.map(({ name }) => name);
+  const areClusters = panel === "clusters" || !state.has_model;
   core.set({ classes: [...state.classes, ...state.clusters.map((cluster) => ({ ...cluster, isUnused: !areClusters }))] });
   viewer.retitle("predicted", areClusters ? "Clusters" : "Predicted");
-  predictions.update([state.version, state.fitted, state.scored].join(), JSON.stringify([names, areClusters]), areClusters);
+  predictions.update(state, areClusters);
   viewer.draw();
 }
 
@@ -128,6 +128,7 @@ viewer.canvas.oncontextmenu = (event) => {
   if (patch !== undefined) { openPanel("suggest"); cards.load(patch); }
 };
 
+viewer.makeRoom(viewer.closeWidth - viewer.coreTrack.width);
 byId("viewer").prepend(toolbar(viewer, { isLabelling: true, loadRange: (...range) => predictions.load(...range) }));
 if (!viewer.wasRecalled) viewer.showHole(viewer.hole.name, viewer.closeScale);
 for (const name of PANELS) byId(`open-${name}`).onclick = () => openPanel(name);

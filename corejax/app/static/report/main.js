@@ -14,6 +14,7 @@ core.set({ classes: results.classes, places: results.places, labels, predicted, 
 const tileAddress = (section, number) => results.tiles[section][number];
 const viewer = new Viewer(byId("viewer"), core, { tileAddress, intervals: results.intervals, areClusters: results.are_clusters });
 const review = new Review(byId("review"), viewer, results.why_none);
+viewer.makeRoom(-100); // they can be squeezed a little
 byId("viewer").prepend(toolbar(viewer));
 byId("key").append(legend(core));
 

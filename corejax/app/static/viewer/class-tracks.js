@@ -87,16 +87,17 @@ export const labelTrack = (core) => ({
   },
 });
 
-// The log's own intervals, if they are given by hole; or else the largest class of each slice.
+// The log's own intervals, if they are given by hole and can be told apart; or else the largest class of each slice.
 export const predictedTrack = (core, title, intervals) => ({
   id: "predicted", title, width: 64, grow: 1, help: "The class that most patches have at each depth.",
+  showsIntervals: (frame) => intervals && frame.patchPx >= 0.5,
   at(frame, { y, height, span }) {
-    if (!intervals) return { shown: largestClass(frame.hole, "predicted", span) };
+    if (!this.showsIntervals(frame)) return { shown: largestClass(frame.hole, "predicted", span) };
     const { top_m, bottom_m, classes } = intervals[frame.hole.name], depth = frame.depthAt(y + height / 2), i = firstFrom(bottom_m, depth);
     return top_m[i] <= depth ? { shown: core.classes[classes[i]], range: core.rangeText(top_m[i], bottom_m[i]) } : {};
   },
   draw(pen, frame, width) {
-    const lines = intervals ? { slices: Array.from({ length: Math.ceil(frame.height) }, (_, y) => ({ y, height: 1 })) } : frame;
+    const lines = this.showsIntervals(frame) ? { slices: Array.from({ length: Math.ceil(frame.height) }, (_, y) => ({ y, height: 1 })) } : frame;
     drawBands(pen, bands(lines, (slice) => this.at(frame, slice).shown), width);
   },
   read(frame, x, y) {

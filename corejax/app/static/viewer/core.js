@@ -97,9 +97,11 @@ export class Core {
     this.holes = new Map([...names].map((name) => [name, new Hole(this, name, sectionsOf(name))]));
   }
 
+  // The totals of what has changed are summed again when they are next needed.
   set(values) {
+    const stale = (values.classes ?? this.classes).length === this.classes.length ? Object.keys(values) : ["labels", "predicted", "confidence"];
     Object.assign(this, values);
-    for (const hole of this.holes.values()) hole.totals = {};
+    for (const hole of this.holes.values()) for (const name of stale) delete hole.totals[name];
   }
 
   // In the run's unit.

@@ -5,6 +5,7 @@ import { element } from "../dom.js";
 export const INK = "#1c1c24", FAINT = "#d9d9e0", ACCENT = "#332288", ALERT = "#cc3311";
 export const FONT = "11px system-ui, sans-serif";
 const GAP = 4; // px between tracks
+const MOST_SQUEEZED = 0.9, MOST_GROWN = 300; // of a track's width, and in px
 
 export class Frame {
   constructor(hole, top, pxPerM, height) {
@@ -31,20 +32,23 @@ export class Frame {
   }
 }
 
-// Each track's { track, x, width }. The core takes what its scale needs, and the others share the rest.
+// Each track's { track, x, width }. The core takes what its scale needs, as far as the others can give way.
 export function arrange(tracks, frame, width) {
   const sum = (of) => tracks.reduce((total, track) => total + of(track), 0), room = width - GAP * tracks.length;
-  const spare = room - sum((track) => track.width), fixed = sum((track) => (track.isFixed ? track.width : 0));
-  const taken = (track) => Math.max(0, Math.min(spare, (track.wanted?.(frame) ?? 0) - track.width));
-  const growth = (spare - sum(taken)) / sum((track) => track.grow ?? 0), shrinking = (room - fixed) / (room - spare - fixed);
+  const fixed = sum((track) => (track.isFixed ? track.width : 0)), least = sum((track) => (track.grow ? track.width : 0));
+  const coreWidth = sum((track) => (track.wanted ? Math.max(track.width, Math.min(track.wanted(frame), room - fixed - MOST_SQUEEZED * least)) : 0));
+  const spare = room - fixed - coreWidth - least, growth = spare / sum((track) => track.grow ?? 0);
+  const shared = (track) => (spare > 0 ? track.width + Math.min(track.grow * growth, MOST_GROWN) : track.width * (1 + spare / least));
   let x = 0;
   return tracks.map((track) => {
-    const grown = track.width + taken(track) + (track.grow ? Math.min(track.grow * growth, 420) : 0);
-    const column = { track, x, width: Math.floor(spare > 0 ? grown : track.width * (track.isFixed ? 1 : shrinking)) };
+    const column = { track, x, width: Math.max(8, Math.floor(track.isFixed ? track.width : track.grow ? shared(track) : coreWidth)) };
     x += column.width + GAP;
     return column;
   });
 }
+
+// Whether tracks fit side by side, with `extra` px for the core.
+export const fit = (tracks, width, extra) => tracks.reduce((sum, track) => sum + track.width + GAP, extra) <= width;
 
 export function paint(canvas, columns, frame, width, sharpness) {
   const size = { width: Math.round(width * sharpness), height: Math.round(frame.height * sharpness) };

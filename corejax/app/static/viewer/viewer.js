@@ -6,7 +6,7 @@ import { confidenceTrack, expertTrack, groupTrack, labelTrack, predictedTrack, s
 import { CoreTrack } from "./core-track.js";
 import { CurveTrack } from "./curve-track.js";
 import { checkTrack, overviewTrack, rulerTrack } from "./depth-tracks.js";
-import { Frame, arrange, headings, paint } from "./frame.js";
+import { Frame, arrange, fit, headings, paint } from "./frame.js";
 
 const EDGE_PX = 10; // beyond the ends of the hole
 const LARGEST_PATCH_PX = 400, CLOSE_PATCH_PX = 40;
@@ -58,6 +58,14 @@ export class Viewer extends EventTarget {
     this.draw();
   }
 
+  // Leaves the last tracks off until the rest fit, with `extra` px for the core. The user may switch them on.
+  makeRoom(extra) {
+    for (const track of this.tracks.slice(this.tracks.findIndex(({ id }) => id === "shares")).reverse()) {
+      const shown = this.tracks.filter((other) => !other.isOffAtFirst);
+      track.isOffAtFirst ||= !fit(shown, this.canvas.clientWidth, extra);
+    }
+  }
+
   retitle(id, heading) {
     this.tracks.find((track) => track.id === id).heading = heading;
   }
@@ -78,13 +86,12 @@ export class Viewer extends EventTarget {
 
   showHole(name, pxPerM = 0) {
     Object.assign(this, { hole: this.core.holes.get(name), highlight: null });
-    this.moveTo(-Infinity, pxPerM);
+    this.moveTo((this.hole.rows[0]?.top ?? 0) - EDGE_PX / pxPerM, pxPerM);
   }
 
-  // A scale at which the core is true to shape, and leaves the other tracks some room.
-  get closeScale() {
-    return Math.min(CLOSE_PATCH_PX, 0.5 * this.canvas.clientWidth / this.hole.columns) / this.core.content.patch_m;
-  }
+  // The core's width when it is seen close up, true to shape, and leaves the other tracks some room.
+  get closeWidth() { return Math.min(CLOSE_PATCH_PX * this.hole.columns, 0.45 * this.canvas.clientWidth); }
+  get closeScale() { return this.closeWidth / this.hole.columns / this.core.content.patch_m; }
 
   // Puts a range of depth in the middle, as close as it fits, and marks it.
   show(hole, top, bottom = top) {

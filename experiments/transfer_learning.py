@@ -1,6 +1,6 @@
 """Starts, architectures and rates on thin sections (Pires de Lima & Duarte 2021, Tables 5 to 7, Figures 7 to 13).
 
-    python -m experiments.transfer_learning TARGET --primary IMAGES [--primary IMAGES ...] [--paper]
+    python -m experiments.transfer_learning TARGET [--paper] [--primary IMAGES ...]
 
 TARGET and each primary task are anything that `corejax petro train` reads. Every training is a run folder with
 its own report, so the experiment resumes where it stopped.
@@ -21,19 +21,23 @@ from corejax.models import first_filters
 from corejax.plots import class_colours, filter_grid, style
 from corejax.settings import OPTIMISERS, RESNETS, PetroSettings
 from corejax.training import initial_variables
+from experiments.photo_splits import SPLITS, images_for
 from experiments.results import save_figure, write_markdown
 
 _PRIMARY = {"init": "random", "five_crop": False, "colour_balance": False, "optimiser": "adam", "learning_rate": 1e-3}
+_BEST_BATCH = {"resnet18": 64, "resnet50": 32}  # with Adam at 1e-4, in the paper's Tables 6 and A3
 
 
 def _options(args: argparse.Namespace, arch: str, batch: int) -> dict[str, Any]:
     """The paper's recipe with `batch` photographs in an update. The short form sees each one whole, and small."""
     size = min(batch, PetroSettings(recipe="paper", arch=arch).batch_size) if args.paper else batch
     options = {"recipe": "paper", "arch": arch, "batch_size": size, "accumulate": batch // size, "epochs": args.epochs}
-    return options | ({} if args.paper else {"input_px": args.input_px, "five_crop": args.five_crop})
+    if args.paper:
+        return options | {"input_px": args.input_px}
+    return options | {"input_px": args.input_px or 64, "five_crop": args.five_crop}
 
 
-def _train(images: str, folder: Path, options: dict[str, Any]) -> dict[str, Any]:
+def _train(images: str | Path, folder: Path, options: dict[str, Any]) -> dict[str, Any]:
     metrics = corejax.petro.train(images, folder, **options)
     history = corejax.load_encoder(folder).history
     best = history[metrics["split"]["best_epoch"] - 1]
@@ -50,39 +54,38 @@ def _train(images: str, folder: Path, options: dict[str, Any]) -> dict[str, Any]
 def _sweep(args: argparse.Namespace) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The primary tasks' runs, and the target's."""
     names = distinct(["random", "imagenet", *safe_file_names(Path(images).name for images in args.primary)])[2:]
-    grid, primaries, runs = (
-        list(itertools.product(args.optimisers, args.learning_rates, args.batch_sizes, range(args.seeds))),
-        [],
-        [],
-    )
-    for arch, (optimiser, rate, batch, _) in itertools.product(args.archs, grid):
+    grid = [
+        (arch, optimiser, rate, batch)
+        for arch in args.archs
+        for optimiser, rate in itertools.product(args.optimisers, args.learning_rates)
+        for batch in args.batch_sizes or [_BEST_BATCH[arch]]
+    ]
+    for arch, optimiser, rate, batch in grid:
         PetroSettings(**_options(args, arch, batch), optimiser=optimiser, learning_rate=rate)
-    for arch in args.archs:
-        starts = {"random": "random", "imagenet": "imagenet"}
-        for name, images in zip(names, args.primary, strict=True):
-            starts[name] = str(folder := args.out / f"primary-{name}-{arch}")
-            primaries.append(
-                {"task": name, "arch": arch, **_train(images, folder, _options(args, arch, 32) | _PRIMARY)}
-            )
-        for (start, init), (optimiser, rate, batch, seed) in itertools.product(starts.items(), grid):
-            options = _options(args, arch, batch) | {
-                "init": init,
-                "optimiser": optimiser,
-                "learning_rate": rate,
-                "seed": seed,
-            }
-            result = _train(args.target, args.out / f"{start}-{arch}-{optimiser}-{rate:g}-{batch}-{seed}", options)
-            runs.append(
-                {
-                    "start": start,
-                    "arch": arch,
-                    "optimiser": optimiser,
-                    "rate": f"{rate:g}",
-                    "batch": batch,
-                    "seed": seed,
-                    **result,
-                }
-            )
+    primaries, runs = [], []
+    for arch, (name, images) in itertools.product(args.archs, zip(names, args.primary, strict=True)):
+        result = _train(images, args.out / f"primary-{name}-{arch}", _options(args, arch, 32) | _PRIMARY)
+        primaries.append({"task": name, "arch": arch, **result})
+    cases = itertools.product(range(args.seeds), grid, [*args.starts, *names], args.splits)
+    for seed, (arch, optimiser, rate, batch), start, split in cases:
+        init = str(args.out / f"primary-{start}-{arch}") if start in names else start
+        options = _options(args, arch, batch) | {
+            "init": init,
+            "optimiser": optimiser,
+            "learning_rate": rate,
+            "seed": seed,
+        }
+        case = {
+            "split": split,
+            "start": start,
+            "arch": arch,
+            "optimiser": optimiser,
+            "rate": f"{rate:g}",
+            "batch": batch,
+            "seed": seed,
+        }
+        folder = args.out / "-".join(map(str, case.values()))
+        runs.append(case | _train(images_for(split, args.target, seed, args.out), folder, options))
     return pd.DataFrame(primaries), pd.DataFrame(runs)
 
 
@@ -117,7 +120,7 @@ def _accuracy_figure(runs: pd.DataFrame) -> Figure:
 
 @style()
 def _best_runs_figure(best: pd.DataFrame, out: Path) -> Figure:
-    """A row for each start and architecture: its curves, its confusion matrix, and its filters before and after."""
+    """A row for each split, start and architecture: curves, confusion matrix, and filters before and after."""
     figure, (dark, *_, light) = Figure((13, 2.2 * len(best))), class_colours(7)
     for axes, row in zip(figure.subplots(len(best), 5, squeeze=False), best.itertuples(), strict=True):
         trained, metrics = corejax.load_encoder(out / row.run), read_json(out / row.run / "metrics.json")
@@ -139,7 +142,11 @@ def _best_runs_figure(best: pd.DataFrame, out: Path) -> Figure:
                 color="white" if shares[true, predicted] > 0.6 else "black",
             )
         axes[2].set(
-            yticks=range(len(matrix)), yticklabels=metrics["classes"], xticks=[], xlabel="Predicted, in the same order"
+            yticks=range(len(matrix)),
+            yticklabels=metrics["classes"],
+            xticks=[],
+            xlabel="Predicted, in the same order",
+            title=SPLITS[row.split],
         )
         init = (
             row.start
@@ -162,7 +169,7 @@ def experiment(args: argparse.Namespace) -> None:
     """Write transfer_learning.csv, .md and .png, and transfer_best_runs.png."""
     primaries, runs = _sweep(args)
     runs.round(4).to_csv(args.out / "transfer_learning.csv", index=False)
-    cells = runs.groupby(["start", "arch"], sort=False)
+    cells = runs.groupby([runs.start + ", " + runs.arch, runs.split.map(SPLITS)], sort=False)
     spans = cells[["test", "test macro F1"]].agg(lambda x: f"{x.mean():.2f} ({x.min():.2f} to {x.max():.2f})")
     tables = {
         "**Test accuracy: mean (min to max).**": spans["test"].unstack(),
@@ -176,7 +183,7 @@ def experiment(args: argparse.Namespace) -> None:
                 .set_index(rows.columns[0])
             )
     write_markdown(args.out / "transfer_learning.md", tables)
-    save_figure(_accuracy_figure(runs), args.out / "transfer_learning.png")
+    save_figure(_accuracy_figure(runs[runs.split == args.splits[0]]), args.out / "transfer_learning.png")
     save_figure(_best_runs_figure(runs.loc[cells.validation.idxmax()], args.out), args.out / "transfer_best_runs.png")
 
 
@@ -187,12 +194,16 @@ def parser() -> argparse.ArgumentParser:
     options.add_argument("--primary", action="append", default=[], metavar="IMAGES")
     options.add_argument("--out", type=Path, default=Path("runs/transfer"))
     options.add_argument("--paper", action="store_true", help="five crops of 224 px, in the paper's small batches")
-    options.add_argument("--input-px", type=int, default=64, help="without --paper")
+    options.add_argument("--input-px", type=int, help="default: 64, or the paper's 224")
     options.add_argument("--five-crop", action="store_true", help="without --paper")
     options.add_argument("--archs", nargs="+", choices=RESNETS, default=RESNETS)
     options.add_argument("--optimisers", nargs="+", choices=OPTIMISERS, default=["adam"])
-    options.add_argument("--learning-rates", nargs="+", type=float, default=[1e-4, 1e-3])
-    options.add_argument("--batch-sizes", nargs="+", type=int, default=[32], help="photographs in an update")
+    options.add_argument("--learning-rates", nargs="+", type=float, default=[1e-4])
+    options.add_argument(
+        "--batch-sizes", nargs="+", type=int, help="photographs in an update (default: the paper's best)"
+    )
+    options.add_argument("--starts", nargs="+", choices=("imagenet", "random"), default=["imagenet", "random"])
+    options.add_argument("--splits", nargs="+", choices=SPLITS, default=list(SPLITS))
     options.add_argument("--epochs", type=int, help="the most, if training does not stop early")
     options.add_argument("--seeds", type=int, default=1, help="each holds out other groups")
     return options

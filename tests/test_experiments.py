@@ -3,9 +3,11 @@ import pytest
 
 import corejax
 from corejax import CorejaxError
-from experiments import ablation, alteration_log, label_efficiency, suggested_labels, transfer_learning
+from corejax.io import read_json
+from experiments import ablation, alteration_log, fine_tuning, label_efficiency, suggested_labels, transfer_learning
 from experiments.core_study import Study
 from experiments.results import remembered
+from tests.petro.test_petro import laid_out
 from tests.samples import TINY
 
 
@@ -20,15 +22,33 @@ def test_a_result_is_computed_once(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_papers_experiments_hold_out_blocks_and_write_their_results(tmp_path, monkeypatch):
-    monkeypatch.setattr(Study, "_pretraining", lambda *_: TINY)
-    study = study_of(label_efficiency, tmp_path)
-    clear, scored = study.split(0)
-    depth_m = study.store.layout.table.depth_m.to_numpy()
+def test_the_papers_experiments_hold_out_blocks_and_run_with_the_papers_settings(tmp_path):
+    full = study_of(label_efficiency, tmp_path, "--paper")
+    pretraining, training = full.result_key("GeoCLR", 30, 0, finetune=True)[-2:]
+    assert [pretraining[name] for name in ("input_px", "batch_size", "epochs", "init")] == [224, 256, 200, "random"]
+    assert [training[name] for name in ("input_px", "batch_size", "epochs", "learning_rate")] == [224, 128, 200, 1e-5]
+    clear, scored = full.split(0)
+    depth_m = full.store.layout.table.depth_m.to_numpy()
     assert abs(depth_m[clear, None] - depth_m[scored.patch_ids]).min() >= 0.049
-    assert study.metrics("GeoCLR", 30, 0)["macro_f1"] > 0.3
-    alteration_log.experiment(study_of(alteration_log, tmp_path))
+    shrunk = ["--paper", "--steps", "3", "--input-px", "16", "--batch-size", "8", "--per-class", "30"]
+    label_efficiency.experiment(study_of(label_efficiency, tmp_path, *shrunk, "--methods", "GeoCLR", "LGA"))
+    assert pd.read_csv(tmp_path / "label_efficiency.csv")[["GeoCLR", "LGA"]].min(axis=None) > 2 / 12
+    fine_tuning.experiment(study_of(fine_tuning, tmp_path, *shrunk, "--methods", "GeoCLR"))
+    assert pd.read_csv(tmp_path / "fine_tuning.csv").svm.item() > 2 / 12
+    alteration_log.experiment(study_of(alteration_log, tmp_path, *shrunk))
     assert list(pd.read_csv(tmp_path / "alteration_log.csv").n[:2]) == [200, 2]
+
+
+@pytest.mark.slow
+def test_the_thin_section_experiment_runs_the_papers_recipe_on_both_splits(tmp_path):
+    names = [f"{label}/{label}{slide}/{i}.png" for label in ("mud", "silt") for slide in range(5) for i in range(2)]
+    arguments = [str(laid_out(tmp_path / "set", names)), "--out", str(tmp_path / "out"), "--paper", "--input-px", "16"]
+    small = ["--archs", "resnet18", "--starts", "random", "--epochs", "1", "--batch-sizes", "4"]
+    transfer_learning.experiment(transfer_learning.parser().parse_args([*arguments, *small]))
+    runs = pd.read_csv(tmp_path / "out" / "transfer_learning.csv")
+    held_out = [read_json(tmp_path / "out" / run / "metrics.json")["split"]["held_out"] for run in runs.run]
+    assert held_out == ["whole groups", "the given test set"]
+    assert corejax.load_encoder(tmp_path / "out" / runs.run[0]).network.head == (1000, 2)
 
 
 def test_the_ablation_and_the_suggestions(tmp_path, monkeypatch):

@@ -41,7 +41,10 @@ class NearbyLabels(NamedTuple):
     reach_m: float  # over which a vote falls by a factor of e
 
     def log_prior(self, places_m: np.ndarray, context: np.ndarray) -> np.ndarray:
-        """[rows, bedded classes]. Far from every label it is the same for all classes."""
+        """[rows, bedded classes]. Far from every label it is the same for all classes.
+
+        A class that is known only from other core could not have been voted for, so it neither gains nor loses.
+        """
         votes = np.zeros((len(places_m), self.classes.shape[1]))
         for start in range(0, len(places_m), _ROWS_AT_ONCE):
             rows, farthest = slice(start, start + _ROWS_AT_ONCE), _MOST_REACHES * self.reach_m
@@ -52,4 +55,6 @@ class NearbyLabels(NamedTuple):
                 nearness = np.exp(-np.minimum(cdist(places_m[rows], self.places_m[near]) / self.reach_m, _MOST_REACHES))
                 likeness = np.concatenate(list(rbf_tiles(context[rows], self.context[near], _LIKENESS_GAMMA)))
                 votes[rows] = ((nearness - np.exp(-_MOST_REACHES)) * likeness) @ self.classes[near]
-        return np.log(votes + _PRIOR_VOTES)
+        log_prior, has_labels = np.log(votes + _PRIOR_VOTES), self.classes.any(0)
+        log_prior[:, ~has_labels] = log_prior[:, has_labels].mean(1, keepdims=True)
+        return log_prior

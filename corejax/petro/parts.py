@@ -23,8 +23,15 @@ class PartMap:
     logits: np.ndarray  # [rows, columns, classes]
 
 
-def part_maps(classifier: PhotoClassifier, images: Sequence[ImageSource]) -> Iterator[PartMap]:
-    """Tiles are a third of the photograph high, and keep the magnification that the network was trained at."""
+def part_maps(
+    classifier: PhotoClassifier, images: Sequence[ImageSource], logits: np.ndarray | None = None
+) -> Iterator[PartMap]:
+    """Tiles are a third of the photograph high, and keep the magnification that the network was trained at.
+
+    Their logits are shifted so that their mean is the whole photograph's, which may be given as `logits`. That undoes
+    any leaning that the network has on so small an image.
+    """
+    logits = classifier.logits(images) if logits is None else logits
     (width, height), network = classifier.frame, classifier.trained.network
     rows = int(np.clip(height // _LEAST_PX, 1, _ROWS))
     px, columns = height // rows, max(width // (height // rows), 1)
@@ -35,5 +42,6 @@ def part_maps(classifier: PhotoClassifier, images: Sequence[ImageSource]) -> Ite
     for start in range(0, len(images), _PHOTOS_AT_ONCE):
         pixels = frames[start : start + _PHOTOS_AT_ONCE][:, : rows * px, left : left + columns * px]
         tiles = pixels.reshape(-1, rows, px, columns, px, 3).swapaxes(2, 3).reshape(-1, px, px, 3)
-        logits = inference.apply(small, variables, tiles, "head").reshape(len(pixels), rows, columns, -1)
-        yield from map(PartMap, pixels, logits)
+        found = inference.apply(small, variables, tiles, "head").reshape(len(pixels), rows, columns, -1)
+        shifts = logits[start : start + len(pixels)] - found.mean((1, 2))
+        yield from map(PartMap, pixels, found + shifts[:, None, None])

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 import urllib.error
@@ -22,13 +23,21 @@ def saved(run):
     return pd.read_csv(run / "labels.csv")
 
 
-def opened(browser, address):
+def opened(browser, address, panel="Label next"):
     page = browser.new_page(viewport={"width": 1400, "height": 800})
     page.on("pageerror", lambda error: pytest.fail(str(error)))
-    with page.expect_response("**/cells/0/0"):
+    with page.expect_response("**/cards*"):
         page.goto(address)
-    page.wait_for_selector(".card")
+    page.get_by_role("button", name=panel).click()
     return page
+
+
+@pytest.fixture(autouse=True)
+def closed_pages(request):
+    """Or they would go on polling."""
+    yield
+    for context in request.getfixturevalue("browser").contexts if "browser" in request.fixturenames else ():
+        context.close()
 
 
 def add_class(page, name):
@@ -39,15 +48,15 @@ def add_class(page, name):
 
 
 def expect_labels(page, count):
-    page.locator("#score").get_by_text(f"{count} labels.").wait_for()
+    page.locator("#score").get_by_text(re.compile(rf"^{count} labels?\.")).wait_for()
     page.locator("#status").get_by_text("Saved", exact=True).wait_for()
 
 
 def spot(page, row, column):
     """Where a patch of the first section is on the page."""
-    box = page.locator("#core").bounding_box()
-    size = (box["width"] - 116) / 20
-    return box["x"] + 104 + (column + 0.5) * size, box["y"] + (row + 0.5) * size
+    core, top = page.locator(".heading", has_text="Core").bounding_box(), page.locator("#core").bounding_box()["y"] + 10
+    size = core["width"] / 20
+    return core["x"] + (column + 0.5) * size, top + (row + 0.5) * size
 
 
 def drag(page, start, end):
@@ -65,8 +74,9 @@ def test_click_brush_interval_undo_rename_and_a_second_tab(browser, unlabelled):
         expect_labels(page, 1)
         assert saved(unlabelled).to_numpy().tolist() == [["generated-1", 0.025, 35.0, "<b>rock</b>", "section-0000", 2]]
         add_class(other, "=vein")
-        with page.expect_response(lambda response: "/cells/" in response.url and response.json()["cells"][0][4] >= 0):
-            drag(other, spot(other, 5, 0), spot(other, 5, 4))  # the first tab then gets predictions too
+        drag(other, spot(other, 5, 0), spot(other, 5, 4))
+        page.mouse.move(*spot(page, 5, 2))
+        page.locator(".tip").get_by_text("Predicted =vein").wait_for()  # the first tab gets predictions too
         expect_labels(other, 6)
         page.keyboard.press("2")
         drag(page, spot(page, 9.6, -2), spot(page, 12.4, -2))
@@ -80,7 +90,7 @@ def test_click_brush_interval_undo_rename_and_a_second_tab(browser, unlabelled):
         expect_labels(page, 6)
         page.once("dialog", lambda dialog: dialog.accept("gabbro"))
         page.get_by_title("Rename").first.click()
-        other.get_by_text("gabbro", exact=True).wait_for()
+        other.locator(".name").get_by_text("gabbro", exact=True).wait_for()
         page.reload()
         page.locator("#score").get_by_text("6 labels.").wait_for()
     assert saved(unlabelled).label.value_counts().to_dict() == {"'=vein": 5, "gabbro": 1}
@@ -186,9 +196,75 @@ def test_a_failed_save_stays_on_the_screen_until_it_is_saved(browser, unlabelled
         page.route("**/label", lambda route: route.fulfill(status=400, json={"error": "the disk is full"}), times=1)
         page.mouse.click(*spot(page, 2, 3))
         page.mouse.click(*spot(page, 4, 3))
-        page.locator("#score").get_by_text("1 labels.").wait_for()
+        page.locator("#score").get_by_text("1 label.").wait_for()
         notice = page.get_by_text("Not saved: 1 change, because the disk is full").bounding_box()
         assert 0 < notice["y"] < 800 - notice["height"] and page.locator("#status").inner_text() == ""
         page.get_by_text("Try again").click()
         expect_labels(page, 2)
+        assert page.locator("#failure").is_hidden()
+
+
+def names(page):
+    return page.locator(".name").all_inner_texts()
+
+
+def test_merging_and_deleting_can_be_undone_and_redone(browser, run):
+    with serving(run) as address:
+        page, before = opened(browser, address), saved(run).label.value_counts()
+        total, (first, second, third) = before.sum(), names(page)[:3]
+        page.once("dialog", lambda dialog: dialog.accept(second.upper()))
+        page.get_by_title("Rename").first.click()
+        page.locator("[aria-pressed=true] .name").get_by_text(second, exact=True).wait_for()
+        assert saved(run).label.value_counts()[second] == before[first] + before[second] and first not in names(page)
+        page.once("dialog", lambda dialog: dialog.accept())
+        page.get_by_title("Delete").nth(1).click()
+        expect_labels(page, total - before[third])
+        assert third not in names(page)
+        page.keyboard.press("z")
+        expect_labels(page, total)
+        page.keyboard.press("z")
+        page.locator(".name").get_by_text(first, exact=True).wait_for()
+        assert saved(run).label.value_counts().to_dict() == before.to_dict()
+        page.keyboard.press("y")
+        page.keyboard.press("y")
+        expect_labels(page, total - before[third])
+        page.keyboard.press("3")
+        chosen = names(page)[2]
+        page.reload()
+        page.locator("[aria-pressed=true] .name").get_by_text(chosen, exact=True).wait_for()
+    assert set(corejax.classify(run)["classes"]) == set(before.index) - {first, third}
+
+
+def test_naming_clusters_gives_a_first_log(browser, unlabelled):
+    corejax.classify(unlabelled)
+    clusters = pd.read_csv(unlabelled / "predictions.csv").label
+    with serving(unlabelled) as address:
+        page = opened(browser, address, "Clusters")
+        page.get_by_label("Class of cluster 1").click()
+        page.keyboard.type("dark\nPale\npale\n", delay=20)
+        expect_labels(page, 120)
+        assert names(page) == ["dark", "Pale"]
+    corejax.classify(unlabelled)
+    found = pd.read_csv(unlabelled / "predictions.csv").label
+    wanted = clusters.map({"cluster 1": "dark", "cluster 2": "Pale", "cluster 3": "Pale"}).dropna()
+    assert (found[wanted.index] == wanted).mean() > 0.9
+    assert "120 labels only name a cluster" in corejax.report(unlabelled).read_text()
+
+
+def test_no_message_outlives_its_cause_and_saved_means_saved(browser, unlabelled):
+    with serving(unlabelled) as address:
+        page = opened(browser, address)
+        page.mouse.click(*spot(page, 2, 3))
+        page.get_by_text("Add a class first").wait_for()
+        add_class(page, "a")
+        assert page.locator("#failure").is_hidden()
+        page.get_by_text("Eraser", exact=True).click()
+        page.mouse.click(*spot(page, 2, 3))
+        page.locator("#status").get_by_text("Nothing changed").wait_for()
+        page.keyboard.press("1")
+        page.route("**/*", lambda route: route.abort())
+        page.mouse.click(*spot(page, 2, 3))
+        page.get_by_text("Not saved: 1 change, because the server is gone").wait_for()
+        page.unroute("**/*")
+        expect_labels(page, 1)
         assert page.locator("#failure").is_hidden()

@@ -6,6 +6,8 @@ import pytest
 from PIL import Image
 
 import corejax
+from corejax.app.folder import Run
+from corejax.app.label_record import LabelRecord
 from corejax.errors import CorejaxError
 from tests.samples import TINY
 
@@ -50,6 +52,24 @@ def test_core_that_stays_unlike_the_labelled_is_doubted_and_listed(finished, hol
     assert "% of the patches are unlike those near the labels" in capsys.readouterr().err
     for name in ("doubtful.csv", "unfamiliar.csv"):
         assert pd.read_csv(tmp_path / "new" / "out" / name).eval("bottom_m - top_m").sum() > 1
+
+
+def test_a_predicted_hole_learns_from_its_own_labels_with_the_sources_behind_them(finished, hole, tmp_path):
+    sections, out = copy_of(hole, tmp_path / "new", lambda pixels: pixels * 0.5, hole="B"), tmp_path / "new" / "out"
+    truth, unaided = pd.read_csv(hole.truth).assign(hole="B"), predicted(finished, sections).label
+    assert set(corejax.suggest(out, count=20).predicted) <= set(truth.label)
+    assert corejax.classify(out)["scored_on_training_run"]  # with no label, the predictions stand
+    common = truth.label.mode()[0]
+    truth[truth.label == common].sample(5, random_state=0).to_csv(tmp_path / "few.csv", index=False)
+    corejax.labels(out, add=tmp_path / "few.csv")
+    with (record := LabelRecord(Run(out))).editing():
+        record.name_class("packing", old="foam")
+        record.delete_class("tape")
+    metrics = corejax.classify(out)
+    found = pd.read_csv(out / "predictions.csv").label
+    assert metrics["labels"]["patches"] == 5 and set(metrics["classes"]) == {"packing", *truth.label} - {"foam", "tape"}
+    assert (found.replace("packing", "foam") == truth.label).mean() > (unaided == truth.label).mean() - 0.08
+    assert list(predicted(finished, sections).label) == list(found)  # predicting again keeps what was learned
 
 
 def test_a_training_that_ends_with_equal_embeddings_fails(run):

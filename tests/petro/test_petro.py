@@ -1,4 +1,5 @@
 import io
+import re
 import shutil
 
 import jax
@@ -12,6 +13,7 @@ from scipy.special import log_softmax
 import corejax
 from corejax import CorejaxError
 from corejax.app import cli
+from corejax.models.texture import texture_pool
 from corejax.petro import fields, framing
 from corejax.petro.framing import Crops
 from corejax.petro.photos import find_photos
@@ -283,3 +285,39 @@ def test_predict_overwrites_only_its_own_untouched_result(slides, tmp_path):
         with pytest.raises(CorejaxError, match="not an earlier result"):
             corejax.petro.predict(tmp_path / "run", slides, out)
         assert out.read_text() == text
+
+
+def test_slides_get_one_verdict_and_a_map_finds_each_half_of_a_photograph(tmp_path):
+    def save(name, pixels):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(tmp_path / name)
+
+    for seed in range(12):
+        save(f"set/{['mud', 'silt'][seed % 2]}/{seed}/0.png", noise(96, 128, seed) // (1 if seed % 2 else 8))
+    for seed, name in enumerate(["A/mud1", "A/mud2", "A/silt", "B/silt"]):
+        save(f"new/{name}.png", noise(96, 128, seed) // (8 if "mud" in name else 1))
+    save("halves.png", np.hstack([noise(96, 64) // 8, noise(96, 64)]))
+    corejax.petro.train(tmp_path / "set", tmp_path / "run", **FEATURES | {"input_px": 96})
+    corejax.petro.predict(tmp_path / "run", tmp_path / "new", tmp_path / "p.csv")
+    assert pd.read_csv(tmp_path / "p.slides.csv").to_numpy().tolist() == [["A", "mud", 3, 2], ["B", "silt", 1, 1]]
+    corejax.petro.predict(tmp_path / "run", tmp_path / "halves.png", maps=tmp_path / "maps.html")
+    assert (
+        re.findall(r'<span title="(\w+)"', (tmp_path / "maps.html").read_text()) == ["mud", "mud", "silt", "silt"] * 3
+    )
+
+
+def test_the_page_counts_the_mistakes_and_shows_them_all(tmp_path):
+    laid_out(tmp_path / "set", [f"{'ab'[slide % 2]}/{slide}/{i}.jpg" for slide in range(20) for i in range(3)])
+    corejax.petro.train(tmp_path / "set", tmp_path / "run", **FEATURES)
+    wrong = pd.read_csv(tmp_path / "run" / "held_out.csv").query("label != true_label")
+    page = (tmp_path / "run" / "report.html").read_text()
+    assert len(wrong) > 15 and f"{len(wrong)} of the 60 held-out" in page and page.count("Labelled <b>") == len(wrong)
+    assert all(f"Slide {slide}: {count} of 3 wrong" in page for slide, count in wrong.slide.value_counts().items())
+
+
+def test_texture_is_the_signed_root_of_the_covariances():
+    x = np.random.default_rng(0).standard_normal((2, 50, 128), np.float32)
+    found, covariance = np.asarray(texture_pool(x))[1], np.cov(x[1].T, bias=True)
+    wanted = np.concatenate([np.roll(covariance, -shift, 1).diagonal() for shift in range(24)])
+    np.testing.assert_allclose(found[:128], x[1].mean(0), atol=1e-6)
+    np.testing.assert_allclose(np.sign(found[128:]) * found[128:] ** 2, wanted, atol=1e-5)

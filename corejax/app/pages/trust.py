@@ -87,7 +87,9 @@ class Trust:
             found = "That cannot be measured until two holes have labels. Expect much less than within this core."
         else:
             span = " to ".join(dict.fromkeys(f"{f1:.2f}" for f1 in (min(scores), max(scores))))
-            found = f"Holes that were predicted from the others' labels alone had a mean F1 over their classes of {span}."
+            found = (
+                f"Holes that were predicted from the others' labels alone had a mean F1 over their classes of {span}."
+            )
         return found if self._is_borrowed else f"{found} About 20 labels in a new hole help a great deal."
 
     def _unlabelled_holes(self) -> list[str]:

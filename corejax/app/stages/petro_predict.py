@@ -71,7 +71,7 @@ def predict_photos(
     page = ""
     if outputs.maps:
         photos = table.assign(slide=found.slide)
-        page = part_maps_page(photos, verdicts, part_maps(classifier, paths), classifier.classes)
+        page = part_maps_page(photos, verdicts, part_maps(classifier, paths, logits), classifier.classes)
 
     def write() -> None:
         for path, result in zip(outputs, (table, verdicts, page), strict=True):

@@ -89,9 +89,15 @@ export class Viewer extends EventTarget {
     this.moveTo((this.hole.rows[0]?.top ?? 0) - EDGE_PX / pxPerM, pxPerM);
   }
 
-  // The core's width when it is seen close up, true to shape, and leaves the other tracks some room.
+  // The core's width when it is seen close up, if the other tracks leave that much.
   get closeWidth() { return Math.min(CLOSE_PATCH_PX * this.hole.columns, 0.45 * this.canvas.clientWidth); }
-  get closeScale() { return this.closeWidth / this.hole.columns / this.core.content.patch_m; }
+
+  // A scale at which its whole width shows, true to shape.
+  get closeScale() {
+    const { hole } = this, wished = new Frame(hole, 0, this.closeWidth / hole.columns / this.core.content.patch_m, 0);
+    const given = arrange(this.tracksFor(hole), wished, this.canvas.clientWidth).find(({ track }) => track === this.coreTrack);
+    return wished.pxPerM * Math.min(1, (given?.width ?? Infinity) / this.closeWidth);
+  }
 
   // Puts a range of depth in the middle, as close as it fits, and marks it.
   show(hole, top, bottom = top) {

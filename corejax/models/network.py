@@ -70,7 +70,7 @@ class Network(nn.Module):
     @nn.compact
     def __call__(self, images: jax.Array, train: bool = False) -> Outputs:
         dtype, mean, std = self.compute_dtype, jnp.array(self.mean), jnp.array(self.std)
-        pooling = {"texture": True} if self.texture else {}
+        pooling: dict[str, Any] = {"texture": True} if self.texture else {}
         backbone = self.architecture.module.copy(name="backbone", **pooling)
         stages = _stages(backbone, ((images - mean) / std).astype(dtype), train)
         features = [stages[i] for i in self.stages] or stages

@@ -75,10 +75,10 @@ class LiveModel:
     def _score(self, fit: Fit) -> None:
         with self._scoring:
             if self.fitted is fit and not self._wanted and not self._is_closed:
-                found = fit.model and cross_validate(
-                    fit.features, fit.labels, self.blocks, ClassifySettings(), fit.model
-                )
-                self.scored = fit._replace(validation=found)
+                if fit.model:
+                    found = cross_validate(fit.features, fit.labels, self.blocks, ClassifySettings(), fit.model)
+                    fit = fit._replace(validation=found)
+                self.scored = fit
 
     def predict(self, patch_ids: np.ndarray, classes: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The newest model's classes, as places among `classes` or -1; and its confidence, or NaN before a score."""

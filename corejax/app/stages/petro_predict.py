@@ -1,5 +1,6 @@
 """`corejax petro predict`."""
 
+import functools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,7 +53,8 @@ def _checked(run: Run, outputs: Outputs, found: pd.DataFrame) -> Outputs:
         raise CorejaxError(f"{outputs.maps}: the maps are a page; end the name in .html")
     if outputs.maps and len(found) > _MOST_MAPPED:
         raise CorejaxError(f"`maps` can show {_MOST_MAPPED:,} photographs, and these are {len(found):,}; give fewer")
-    hosts.on_first(lambda: [check_replaceable(run, path) for path in outputs if path])
+    for path in filter(None, outputs):
+        hosts.on_first(functools.partial(check_replaceable, run, path))
     return outputs
 
 

@@ -55,11 +55,11 @@ def _expert(expert: Expert, groups: dict[str, dict[str, Any]]) -> dict[str, Any]
 
 
 def _recovery_curves(sections: pd.DataFrame) -> list[Curve]:
-    return [
-        Curve(hole, "Recovery", "%", *ends.to_numpy().T, np.zeros(len(ends)))
-        for hole, own in sections.sort_values("top_m").groupby("hole")
-        for ends in [own[["top_m", "bottom_m"]].assign(percent=(100 * own.recovery).round(1))]
-    ]
+    curves = []
+    for hole, own in sections.sort_values("top_m").groupby("hole"):
+        top_m, bottom_m, recovery = own[["top_m", "bottom_m", "recovery"]].to_numpy().T
+        curves.append(Curve(hole, "Recovery", "%", top_m, bottom_m, (100 * recovery).round(1), np.zeros(len(own))))
+    return curves
 
 
 def core_content(

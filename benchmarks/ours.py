@@ -151,7 +151,7 @@ petro_train, petro_predict = functools.partial(_petro, trains=True), functools.p
 
 
 def petro_features(photos: int) -> Call:
-    """The default thin-section model's features, from JPEG files."""
+    """DINOv2's features of thin sections, from JPEG files."""
     from corejax.models.architectures import ARCHITECTURES
     from corejax.petro.framing import Frames
     from corejax.training import inference

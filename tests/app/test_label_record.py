@@ -16,7 +16,7 @@ from corejax.app.folder import Run
 from corejax.app.label_record import LabelRecord, read_changes
 from corejax.app.labelling.serving import serving
 from corejax.app.labelling.session import Session
-from corejax.app.labelling.views import CoreViews
+from corejax.classifier import PatchFeatures
 from corejax.errors import CorejaxError
 from tests.samples import TINY, ingested, noise, sections_table
 
@@ -137,7 +137,8 @@ def test_an_interval_stays_at_its_depth_and_waits_for_core_that_is_not_there_yet
 
 def test_an_open_page_refuses_clicks_once_the_sections_have_changed(run, hole):
     record = LabelRecord(Run(run))
-    session = Session(record, unittest.mock.Mock(), CoreViews(record.layout, record.store.patches))
+    live_model = unittest.mock.Mock(features=PatchFeatures.of_embeddings(corejax.embeddings(run), record.layout))
+    session = Session(record, live_model, unittest.mock.Mock(), None)
     corejax.ingest(hole.sections, run, patch_mm=20)
     with pytest.raises(CorejaxError, match="sections have changed"):
         session.label({"patches": [0], "label": "gabbro"})

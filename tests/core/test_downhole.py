@@ -80,7 +80,7 @@ def test_las_conforms_and_reads_back(tmp_path, top_mm, length_mm, bin_mm, unit):
 
 def test_a_class_named_as_a_column_repeats_no_heading():
     (profile,) = class_profiles(core((0, 20)), np.array([0, 0, 1, 1]), ["hole", "top_m"], 10)
-    table = groups.Logs([profile], []).table()
+    table = groups.Logs([profile], [], [], {}, None).table()
     assert table.columns.is_unique and table.iloc[:, -2:].to_numpy().tolist() == [[1, 0], [0, 1]]
 
 

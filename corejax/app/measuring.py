@@ -50,6 +50,7 @@ def edit_measurements(
 ) -> pd.DataFrame:
     """Take in files and drop others, and list the curves. A file of the same name and holes replaces an earlier one."""
     sections, before = _core_of(run).sections, kept_files(run)
+    run_holes = set(sections.hole)
     removed = {Path(name).name for name in remove}
     if unknown := sorted(removed - set(before.values())):
         raise CorejaxError(f"`remove` {unknown[0]}: the run has {', '.join(before.values()) or 'no measurements'}")
@@ -61,7 +62,8 @@ def edit_measurements(
         copy = f"measurements/{fingerprint(name, sorted({curve.hole for curve in curves}))}.json"
         run.keep(copy, json.dumps([curve.to_json() for curve in curves]))
         kept[copy] = name
-        say(f"measurements: {name} has {len(curves)} curve(s) of {', '.join(dict.fromkeys(c.hole for c in curves))}")
+        holes = [curve.hole for curve in curves if curve.hole in run_holes]
+        say(f"measurements: {name} has {len(holes)} curve(s) of {', '.join(dict.fromkeys(holes))}")
     run.remember(_KEPT, kept or None)
     for copy in before.keys() - kept.keys():
         run.inside(copy).unlink(missing_ok=True)
@@ -69,6 +71,7 @@ def edit_measurements(
         (name, curve.hole, curve.name, curve.unit, int(np.isfinite(curve.values).sum()))
         for copy, name in kept.items()
         for curve in _kept_curves(run, copy, name)
+        if curve.hole in run_holes
     ]
     return pd.DataFrame(rows, columns=["file", "hole", "curve", "unit", "values_on_core"])
 

@@ -16,6 +16,7 @@ from corejax.io.files import distinct
 from corejax.io.headers import ColumnChoices, parse_heading
 from corejax.io.las import read_las
 from corejax.io.tables import Table, read_table
+from corejax.progress import say
 
 _MOST_CURVES = 200
 _MOST_HEADING_ROWS = 4
@@ -173,4 +174,6 @@ def read_measurements(
             f"{path}: no value lies beside the run's core, as those of {first.hole} are from {first.top_m[0]:.10g} to"
             f" {first.bottom_m[-1]:.10g} m; check the hole, the depths and their unit"
         )
+    if others := list(dict.fromkeys(curve.hole for curve in curves if curve.hole not in holes)):
+        say(f"measurements: {len(others):,} hole(s) of {path.name} are not in the run, such as {others[0]!r}")
     return curves

@@ -49,6 +49,11 @@ def test_plugs_as_they_are_saved(tmp_path, text):
     np.testing.assert_array_equal(gold.values, [np.nan, 1.5])
 
 
+def test_rows_of_other_holes_are_said_to_be_so(tmp_path, capsys):
+    gold, *_ = read(tmp_path, "Hole,From (m),To (m),Au\nBH-1,100,101,2\nBH-1,101,102,3\nTotal,201,203,5\n")
+    assert list(gold.values) == [2, 3] and "not in the run, such as 'Total'" in capsys.readouterr().err
+
+
 def test_a_las_in_feet_that_runs_upwards(tmp_path):
     gamma, heat = read(tmp_path, LAS.format(well="bh 012", unit="F"), TWO, "log.LAS")
     assert (gamma.hole, gamma.unit, heat.unit) == ("BH-12", "GAPI", "°C")

@@ -212,6 +212,24 @@ class LabelRecord:
         patch_ids = by_patch.index[by_patch == name].to_numpy()
         return self._points(patch_ids, "", f"deleted {name} and its {len(patch_ids):,} labels", deletes=name)
 
+    def follow_source(self, before: dict[str, str], renamed: dict[str, str]) -> None:
+        """Keep each class whole though the source has `renamed` it. `before` is the earlier `source_names`."""
+        for old, own in before.items():
+            names, new = self.state.source_names, renamed.get(class_key(old), "")
+            if old in names:
+                continue
+            if not names.get(new):
+                if own in self.labels.classes:
+                    self.messages.append(f"the trained run no longer has {old}, so {own} has only this run's labels")
+            elif own == old and own in self.state.classes:
+                self.name_class(names[new], old=own)
+            elif own == old or new in before:  # unused here, or merged into a class that has its own history here
+                continue
+            elif own:
+                self.name_class(own, old=names[new])
+            else:
+                self.delete_class(names[new])
+
     def go_back(self, kind: str, number: int) -> Change:
         """To "undo" cancels one change, and to "restore" cancels all those after it."""
         if not 1 <= number <= len(self.changes):

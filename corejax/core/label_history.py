@@ -47,6 +47,7 @@ class LabelState:
     by_hand: Layer
     colour_ids: dict[str, int]  # of every class, even with no label yet, in the order in which they first appeared
     source_names: dict[str, str]  # what each class of the source is called now, or "" if it was deleted
+    renamed: dict[str, str]  # each class's name, by the key of an earlier one
 
     @property
     def classes(self) -> list[str]:
@@ -101,7 +102,7 @@ class _Classes:
 
     def __init__(self, source: Mapping[str, int]) -> None:
         self.colour_ids, self.source_names = dict(source), {name: name for name in source}
-        self.renamed: dict[str, str] = {}  # each class's name, by the key of an earlier one
+        self.renamed: dict[str, str] = {}
         self._spellings = {class_key(name): name for name in source}
 
     def find(self, name: str | None) -> str | None:
@@ -161,4 +162,4 @@ def replay(changes: Sequence[Change], sections: list[Geometry], source: Mapping[
     ]
     points = pd.DataFrame(by_hand).astype({"hole": str, "depth_m": float, "x_mm": float, "label": str, "since": int})
     by_hand_layer = Layer(0, points, _in_place(points, changes, sections))
-    return LabelState(layers, by_hand_layer, classes.colour_ids, classes.source_names)
+    return LabelState(layers, by_hand_layer, classes.colour_ids, classes.source_names, classes.renamed)

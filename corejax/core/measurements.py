@@ -22,6 +22,7 @@ _MOST_CURVES = 200
 _MOST_HEADING_ROWS = 4
 _NULLS = (-999.25, -999.0, -9999.0, -99999.0)
 _VALUE = r"^(?P<limit>[<>≤≥]?)=?\s*(?P<number>[+−-]?[.,]?\d[\d.,'’ ]*(?:[eE][+-]?\d+)?%?)$"
+_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"  # other ways to write one are no `_VALUE`
 _UNIT = (
     r"%|pct|percent|pp[mb]|md|wt ?%|vol ?%|g?api|p\.?u\.?|frac|ohm\W?m|mv|[mk]pa|psi|si|[cm]?m|in|ft|\S{1,6}/\S{1,6}"
 )
@@ -98,6 +99,7 @@ def _table_columns(table: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
         ):
             continue
         found = cells.str.extract(_VALUE).fillna("")
+        found.loc[cells.str.fullmatch(_DATE)] = ""
         is_number = found.number != ""
         if is_number.any() and is_number.sum() >= cells.str.contains(r"\d").sum() / 2:
             parts[place] = found

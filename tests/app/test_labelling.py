@@ -249,6 +249,9 @@ def test_naming_clusters_gives_a_first_log(browser, unlabelled):
     wanted = clusters.map({"cluster 1": "dark", "cluster 2": "Pale", "cluster 3": "Pale"}).dropna()
     assert (found[wanted.index] == wanted).mean() > 0.9
     assert "120 labels only name a cluster" in corejax.report(unlabelled).read_text()
+    for number in (1, 2, 3):
+        corejax.labels(unlabelled, undo=number)
+    assert corejax.classify(unlabelled)["model"] == "k-means"
 
 
 def test_no_message_outlives_its_cause_and_saved_means_saved(browser, unlabelled):

@@ -72,6 +72,24 @@ def test_a_predicted_hole_learns_from_its_own_labels_with_the_sources_behind_the
     assert list(predicted(finished, sections).label) == list(found)  # predicting again keeps what was learned
 
 
+def test_classes_that_the_trained_run_renames_stay_whole_in_the_next_hole(run, hole, tmp_path):
+    sections, out = copy_of(hole, tmp_path / "new", lambda pixels: pixels, hole="B"), tmp_path / "new" / "out"
+    predicted(run, sections)
+    assert "The trained run's scores" in (out / "report.html").read_text()
+    with (record := LabelRecord(Run(out))).editing():
+        record.paint(np.arange(3), "crayon")
+        record.name_class("packing", old="foam")
+        record.delete_class("tape")
+        before = set(record.state.classes)
+    with (record := LabelRecord(Run(run))).editing():
+        for old, new in {"crayon": "wax", "foam": "sponge", "tape": "sticker"}.items():
+            record.name_class(new, old=old)
+    corejax.classify(run)
+    predicted(run, sections)
+    assert set(corejax.classify(out)["classes"]) == before - {"crayon"} | {"wax"}
+    assert list(LabelRecord(Run(out)).by_patch()) == ["wax"] * 3
+
+
 def test_a_training_that_ends_with_equal_embeddings_fails(run):
     with pytest.raises(CorejaxError, match="embeddings|no longer finite"):
         corejax.pretrain(run, method="ae", init="random", steps=12, batch_size=8, learning_rate=50, input_px=16)

@@ -102,6 +102,16 @@ def test_a_depth_out_of_range_is_said_and_a_reload_keeps_the_place_and_the_track
     assert not page.locator(".heading", has_text="Confidence").count()
 
 
+def test_a_pasted_address_and_a_depth_with_its_unit_are_followed(page):
+    go_to(page, "1,150.5 m")
+    assert page.inner_text("#notice").startswith("1150.50 m is outside")
+    with page.expect_event("load"):
+        page.evaluate("location.hash = 'hole=generated-1&top=0.8&scale=4000'")
+    page.wait_for_selector(".heading")
+    page.locator("#explorer").evaluate("node => node.scrollIntoView()")
+    assert 0.8 < float(read(page, "Core")[0].split()[0]) < 0.9
+
+
 def test_review_steps_through_the_rows_of_its_table(page, measured):
     places = pd.read_csv(measured / "review.csv").query("reason == 'disagrees'")
     for place in places[:2].itertuples():
@@ -120,6 +130,7 @@ def test_a_strip_log_has_its_hole_depths_and_legend_on_every_page(page, measured
     page.get_by_text("Print, or save as PDF").click()
     page.wait_for_selector("body.printed")
     height_mm = page.locator(".sheet img").first.bounding_box()["height"] * 25.4 / 96
+    assert page.evaluate("[...document.querySelectorAll('.sheet .ends')].every(e => e.scrollWidth <= e.clientWidth)")
     pages = pypdf.PdfReader(io.BytesIO(page.pdf(prefer_css_page_size=True))).pages
     ends = [re.search(r"generated-1\s*([\d.]+) to ([\d.]+) m", sheet.extract_text()).groups() for sheet in pages]
     tops, bottoms = np.array(ends, float).T

@@ -38,6 +38,7 @@ def read(tmp_path, text, sections=ONE, name="m.csv", **options):
     [
         "depth_m,k (mD),Au_ppm\n101.5,< .01,1.5\n100.25,1200.,n.d.\n",
         'Sample no,"DEPTH\n(m)","k\nmD",Au ppm,Remark\n2,101.5,<0.01,1.5,cracked\n1,100.25,1200,-999.25,\n',
+        "depth_m,Tested,k (mD),Au_ppm\n101.5,01.02.2020,< .01,1.5\n100.25,2020.2.3,1200,\n",
         "Plug;Depth;k;Au\nID;m;mD;ppm\n2;101,5;<0,01;1,5\n1;100,25;1200;\n",
         "Depth (cm),k [mD],Au (ppm),\n10150,<= 0.01,1.5,\n10025,1.2e3,-,\n,,,\n",
     ],

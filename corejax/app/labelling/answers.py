@@ -1,5 +1,6 @@
 """What the labelling page can ask of a run, without changing it."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -27,8 +28,15 @@ class Answers:
         now, fitted, scored = self.session.snapshot(), self.live_model.fitted, self.live_model.scored
         metrics = scored.validation.metrics if scored.validation else {"per_class": {}, "macro_f1": None}
         counts = np.bincount(now.label_ids + 1, minlength=len(now.classes) + 1)[1:].tolist()
+        behind = Counter(fitted.features.source.names.tolist() if fitted.features.source else [])
         classes = [
-            {"name": name, "colour": colour_of(i), "count": count, "f1": metrics["per_class"].get(name, {}).get("f1")}
+            {
+                "name": name,
+                "colour": colour_of(i),
+                "count": count,
+                "source_count": behind[name],
+                "f1": metrics["per_class"].get(name, {}).get("f1"),
+            }
             for (name, i), count in zip(now.colour_ids.items(), counts, strict=True)
         ]
         return {
@@ -40,7 +48,7 @@ class Answers:
             "classes": classes,
             "clusters": [{"name": cluster_name(i), "colour": _cluster_colour(i, now)} for i in range(CLUSTERS)],
             "from_clusters": now.from_clusters,
-            "source_labels": len(fitted.features.source.names) if fitted.features.source else 0,
+            "source_labels": behind.total(),
             "labels": None if known == now.version else packed(now.label_ids),
         }
 

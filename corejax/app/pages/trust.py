@@ -116,7 +116,7 @@ class Trust:
             return f"Label about 20 patches in {'each of ' * (len(bare) > 1)}{_listed(bare)}, with {how}."
         if self.from_clusters > self.is_labelled.sum() / 2:
             return f"Check the log against the core, and label by hand where it is wrong, with {how}."
-        check = f"through the {self.disagreements:,} place(s) where the model disagrees with your labels, under Review"
+        check = f"through the model's disagreements with your labels, under Review: {self.disagreements:,} in all"
         if self.is_labelled.mean() >= _WELL_LABELLED:
             first = f"Go {check}. " if self.disagreements else ""
             return f"{first}More labels would add little. If the pictures cannot tell two classes apart, merge them."

@@ -74,7 +74,7 @@ def _classify(run: Run, tables: InputTables, choices: Choices, redo: bool) -> Me
     settings = stage.settings(ClassifySettings)
     with (record := LabelRecord(run)).editing():
         take_in_labels(record, tables, stage)
-        labels = record.require_classes(2) if record.changes else None
+        labels = record.require_classes(2) if record.changes and record.state.classes else None
     is_current = stage.is_current(*classify_inputs(run, settings.values(), record))
     if labels is None and run.recall("predicts") and run.record("classify"):
         say(f"classify: {run.path} has no labels of its own yet, so its predictions stand")

@@ -36,6 +36,7 @@ from corejax.classifier.model import subsample
 from corejax.classifier.predictions import Predictions
 from corejax.classifier.source_labels import SourceLabels
 from corejax.core.groups import resolve_groups
+from corejax.core.label_history import LabelState
 from corejax.data.labels import Labels
 from corejax.data.store import Store
 from corejax.errors import CorejaxError
@@ -110,6 +111,14 @@ def _source_labels(
     return SourceLabels(*map(np.concatenate, zip(*parts, *filter(None, [record.source()]), strict=True)))
 
 
+def _take_source(run: Run, labels: SourceLabels, theirs: LabelState) -> None:
+    before = LabelRecord(run).state.source_names
+    keep_source(run, labels, {name: theirs.colour_ids[name] for name in labels.classes})
+    if (record := LabelRecord(run)).changes:
+        with record.editing():
+            record.follow_source(before, theirs.renamed)
+
+
 def _predict(source: Run, run: Run, metrics: Metrics, arch: nn.Module | None) -> tuple[Predictions, dict[str, str]]:
     """The new core's classes, and how each hole's scans differ if the classifier was adapted to them."""
     if embedded_count(source.weights("pretrain").parent, source.store) < len(source.store):
@@ -130,7 +139,7 @@ def _predict(source: Run, run: Run, metrics: Metrics, arch: nn.Module | None) ->
     scannings: list[Scanning | None] = list({str(scanning): scanning for scanning in found.values()}.values())
     scannings += [None] * (len(found) < (1 if holes is None else holes.nunique()))
     kept = _source_labels(record, scannings[-_MOST_SCANNINGS:], embed_patches)
-    run.on_first(lambda: keep_source(run, kept, {name: record.state.colour_ids[name] for name in kept.classes}))
+    run.on_first(lambda: _take_source(run, kept, record.state))
     if finetuned := source.record("finetune"):
         logits = predict_logits(Trained.load(source.weights("finetune")), run.store.patches)
         by_network = Calibration.of_record(finetuned.get("calibration"), metrics).predictions(

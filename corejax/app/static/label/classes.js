@@ -9,7 +9,6 @@ export class Classes {
   constructor(changes, onChoice) {
     Object.assign(this, { changes, onChoice, list: [], choice: recall("class") });
     byId("erase").onclick = () => this.choose(ERASER);
-    byId("class-name").onkeydown = ({ key, target }) => { if (key === "Escape") target.blur(); };
     byId("new-class").onsubmit = async (event) => {
       event.preventDefault();
       const name = byId("class-name").value.trim();
@@ -45,13 +44,16 @@ export class Classes {
     if (answer && wasChosen) this.choose(answer.name);
   }
 
-  delete({ name, count }) {
-    if (!count || confirm(`Delete ${name} and its ${counted(count, "label")}? Undo brings them back.`)) this.changes.save("delete", { name });
+  delete({ name, count, source_count }) {
+    const behind = source_count ? `, and leave out the trained run's ${source_count}` : "";
+    const isAgreed = !(count || source_count) || confirm(`Delete ${name} and its ${counted(count, "label")}${behind}? Undo brings them back.`);
+    if (isAgreed) this.changes.save("delete", { name });
   }
 
   row(shown, index) {
-    const { name, colour, count, f1 } = shown, key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
-    const figures = element("small", { title: "Labels, and F1 on held-out blocks: 1 is always right" }, counted(count, "label"), f1 === null ? "" : ` · F1 ${f1.toFixed(2)}`);
+    const { name, colour, count, source_count, f1 } = shown, key = index < 20 ? `${index < 10 ? "" : "⇧"}${(index + 1) % 10}` : "";
+    const figures = element("small", { title: "Labels, and F1 on held-out blocks: 1 is always right" }, counted(count, "label"),
+      source_count ? ` + ${source_count} behind` : "", f1 === null ? "" : ` · F1 ${f1.toFixed(2)}`);
     const choose = element("button", { className: "choose", ariaPressed: String(shown === this.chosen), onclick: () => this.choose(name) },
       element("kbd", {}, key), swatch(colour), element("span", {}, element("span", { className: "name" }, name), " ", figures));
     const tools = [button("✎", () => this.rename(name), { title: "Rename or merge" }), button("×", () => this.delete(shown), { title: "Delete" })];

@@ -14,6 +14,7 @@ export class Clusters {
     const onsubmit = (event) => {
       event.preventDefault();
       if (field.value.trim()) this.changes.save("cluster", { cluster, name: field.value });
+      else field.value = this.rows[cluster].label ?? ""; // its labels stay until they are undone
       this.rows[cluster + 1]?.field.focus();
     };
     const pictures = examples.map((card) => element("img", { src: `patch/${card.patch}`, alt: "", title: "Show it in the core", onclick: () => this.locate(card) }));

@@ -42,9 +42,10 @@ function locate({ hole, depth_m, patch }) {
 function scoreText() {
   const total = state.classes.reduce((sum, { count }) => sum + count, 0);
   const behind = state.source_labels ? ` Behind them stand ${counted(state.source_labels, "label")} of the trained run.` : "";
-  const score = state.macro_f1 === null ? "No score yet: label two classes, at several depths." : `Macro F1 ${state.macro_f1.toFixed(2)} on held-out blocks.`;
-  const caution = state.from_clusters ? " Labels from clusters make it too high." : "";
-  return `${counted(total, "label")}.${behind} ${score}${state.macro_f1 === null ? "" : caution}${state.scored < state.version ? " Updating…" : ""}`;
+  const isUpdating = state.scored < state.version, caution = state.from_clusters ? " Labels from clusters make it too high." : "";
+  const unscored = isUpdating ? "" : " No score yet: label two classes, at several depths.";
+  const score = state.macro_f1 === null ? unscored : ` Macro F1 ${state.macro_f1.toFixed(2)} on held-out blocks.${caution}`;
+  return `${counted(total, "label")}.${behind}${score}${isUpdating ? " Updating…" : ""}`;
 }
 
 // Shows the clusters while their panel is open, and until there is a model.
@@ -82,6 +83,13 @@ async function followReview() {
   viewer.draw();
 }
 
+// A printed page needs the confidence and the places to review, which follow a change by some seconds.
+async function loadForPrinting(...range) {
+  for (await refresh(); state.scored < state.version; await refresh()) await new Promise((resolve) => { setTimeout(resolve, 200); });
+  await followReview();
+  await predictions.load(...range);
+}
+
 async function poll() {
   try {
     await refresh();
@@ -115,6 +123,7 @@ const keys = {
 };
 addEventListener("keydown", (event) => {
   const key = event.key.toLowerCase(), digit = event.code.match(/^(?:Digit|Numpad)(\d)$/), isUndo = key === "z" || key === "y";
+  if (key === "escape") event.target.blur();
   if (event.target.matches("input:not([type=checkbox]), select") || event.altKey || (isUndo ? event.repeat : event.ctrlKey || event.metaKey)) return;
   const wanted = digit && classes.list[(Number(digit[1]) + 9) % 10 + 10 * event.shiftKey];
   if (wanted) classes.choose(wanted.name);
@@ -129,7 +138,7 @@ viewer.canvas.oncontextmenu = (event) => {
 };
 
 viewer.makeRoom(viewer.closeWidth - viewer.coreTrack.width);
-byId("viewer").prepend(toolbar(viewer, { isLabelling: true, loadRange: (...range) => predictions.load(...range) }));
+byId("viewer").prepend(toolbar(viewer, { isLabelling: true, loadRange: loadForPrinting }));
 if (!viewer.wasRecalled) viewer.showHole(viewer.hole.name, viewer.closeScale);
 for (const name of PANELS) byId(`open-${name}`).onclick = () => openPanel(name);
 await refresh();

@@ -7,6 +7,9 @@ function write() {
   history.replaceState(null, "", `#${kept}`);
 }
 
+// An address that is pasted over this one differs only after the #, so the browser would not load it.
+addEventListener("hashchange", () => { clearTimeout(timer); location.reload(); });
+
 export const recall = (name) => kept.get(name);
 
 // Browsers refuse many changes a second, so those that come at every frame are written when they stop.

@@ -2,7 +2,7 @@
 
 import { counted } from "../dom.js";
 import { firstFrom } from "./core.js";
-import { FAINT, INK } from "./frame.js";
+import { FAINT, INK, UNSURE } from "./frame.js";
 
 const LINE_PX = 13;
 const sumOf = (values) => values.reduce((sum, value) => sum + value, 0);
@@ -111,7 +111,7 @@ export const confidenceTrack = (help, doubtfulBelow) => ({
   draw(pen, frame, width) {
     for (const { y, height, span } of frame.slices) {
       const confidence = frame.hole.confidence(span) / 100;
-      pen.fillStyle = confidence < doubtfulBelow ? "#e8a33d" : "#8f9bb8";
+      pen.fillStyle = confidence < doubtfulBelow ? UNSURE : "#8f9bb8";
       pen.fillRect(0, y, Math.round(confidence * width), height);
     }
     pen.fillStyle = FAINT;

@@ -3,7 +3,7 @@
 // A track has an `id`, a `title` and a least `width`, and may `grow`. `draw(pen, frame, width)` paints it, and
 // `read(frame, x, y)` gives lines of text for the pointer.
 
-import { ACCENT, ALERT, FAINT, Frame, INK, roundStep } from "./frame.js";
+import { ACCENT, ALERT, DOUBTFUL, FAINT, Frame, INK, roundStep } from "./frame.js";
 import { bands, largestClass } from "./class-tracks.js";
 
 export const overviewTrack = () => ({
@@ -50,7 +50,7 @@ export const checkTrack = (core) => ({
   draw(pen, frame, width) {
     for (const place of this.within(frame, frame.top, frame.bottom)) {
       const disagrees = place.reason === "disagrees";
-      pen.fillStyle = disagrees ? ALERT : "#9a9aa6";
+      pen.fillStyle = disagrees ? ALERT : DOUBTFUL;
       pen.fillRect(width / 2 + (disagrees ? -10 : 1), frame.yOf(place.top_m), 9, Math.max(1.5, (place.bottom_m - place.top_m) * frame.pxPerM));
     }
   },

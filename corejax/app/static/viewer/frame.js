@@ -2,10 +2,12 @@
 
 import { element } from "../dom.js";
 
-export const INK = "#1c1c24", FAINT = "#d9d9e0", ACCENT = "#332288", ALERT = "#cc3311";
+export const INK = "#1c1c24", FAINT = "#d9d9e0", ACCENT = "#332288", ALERT = "#cc3311", DOUBTFUL = "#9a9aa6", UNSURE = "#e8a33d";
 export const FONT = "11px system-ui, sans-serif";
 const GAP = 4; // px between tracks
 const MOST_SQUEEZED = 0.9, MOST_GROWN = 300; // of a track's width, and in px
+const HEADING_PX = 10.5, SMALLEST_HEADING_PX = 6.5;
+const textGauge = Object.assign(element("canvas", {}).getContext("2d"), { font: FONT });
 
 export class Frame {
   constructor(hole, top, pxPerM, height) {
@@ -73,12 +75,20 @@ export function paint(canvas, columns, frame, width, sharpness) {
   return pen;
 }
 
+// The font size at which each of `texts` fits a width, as far as that can be read.
+function fittingFontPx(texts, width) {
+  const widest = Math.max(...texts.map((text) => textGauge.measureText(text).width));
+  return Math.max(SMALLEST_HEADING_PX, Math.min(HEADING_PX, parseFloat(FONT) * (width - 2) / widest));
+}
+
 // The title over each track, with the ends of its scale.
 export function headings(columns) {
   return columns.map(({ track, x, width }) => {
     const ends = element("div", { className: "ends" }, ...(track.ends ?? []).map((end) => element("span", {}, end)));
-    const texts = [element("div", {}, track.heading ?? track.title), element("small", {}, track.unit ?? "")];
-    const heading = element("div", { className: "heading", title: track.help ?? track.title }, ...texts, ends);
+    const text = (track.heading ?? track.title).replace(/(?<=\S)\(/g, " ("), title = element("div", {}, text);
+    const heading = element("div", { className: "heading", title: track.help ?? track.title }, title, element("small", {}, track.unit ?? ""), ends);
+    title.style.fontSize = `${fittingFontPx(text.split(" "), width)}px`;
+    ends.style.fontSize = `${fittingFontPx([(track.ends ?? []).join("   ")], width)}px`;
     Object.assign(heading.style, { left: `${x}px`, width: `${width}px` });
     return heading;
   });

@@ -1,23 +1,32 @@
 // A strip log on paper or as a PDF: the viewer's own tracks, drawn page by page at a true scale.
 
 import { button, element, swatch } from "../dom.js";
-import { Frame, arrange, headings, paint, roundStep } from "./frame.js";
+import { ALERT, DOUBTFUL, Frame, UNSURE, arrange, headings, paint, roundStep } from "./frame.js";
 
 const PX_PER_MM = 96 / 25.4; // as CSS has it
 const PAPERS_MM = { A4: [210, 297], Letter: [215.9, 279.4], A3: [297, 420] };
 const SCALES = [2, 5, 10, 20, 25, 40, 50, 100, 200, 500, 1000];
-const MARGIN_MM = 10, SHARPNESS = 2.5, MOST_PAGES = 400;
+const MARGIN_MM = 10, SHARPNESS = 2.5, MOST_PAGES = 400, NARROWEST_TRACK_PX = 32;
+
+const legendEntry = ({ name, colour }) => element("span", {}, swatch(colour), name);
 
 export function legend(core) {
-  const entry = ({ name, colour }) => element("span", {}, swatch(colour), name);
   const own = [...core.content.groups, ...(core.content.expert?.parts ?? [])].filter(({ is_class }) => !is_class);
   const groups = [...new Map(own.map((group) => [group.name, group])).values()];
-  return element("div", { className: "key" }, ...core.classes.filter(({ isUnused }) => !isUnused).map(entry), ...(groups.length ? [element("b", {}, "Groups"), ...groups.map(entry)] : []));
+  return element("div", { className: "key" }, ...core.classes.filter(({ isUnused }) => !isUnused).map(legendEntry), ...(groups.length ? [element("b", {}, "Groups"), ...groups.map(legendEntry)] : []));
 }
 
-function blankSheet(core, [width, height]) {
+// Paper has no tooltips, so the colours of the other tracks are explained too.
+function printedLegend(viewer) {
+  const key = legend(viewer.core), isShown = (id) => viewer.tracksFor(viewer.hole).some((track) => track.id === id);
+  if (isShown("confidence")) key.append(legendEntry({ name: `Confidence: under ${viewer.core.content.doubtful_below}`, colour: UNSURE }));
+  if (isShown("check")) key.append(...[{ name: "Check: disagrees with a label", colour: ALERT }, { name: "Check: doubtful", colour: DOUBTFUL }].map(legendEntry));
+  return key;
+}
+
+function blankSheet(viewer, [width, height]) {
   const parts = { title: element("h2", {}, "Hole"), heads: element("div", { className: "headings" }), body: element("div", { className: "stage" }) };
-  const sheet = element("section", { className: "sheet" }, ...Object.values(parts), legend(core));
+  const sheet = element("section", { className: "sheet" }, ...Object.values(parts), printedLegend(viewer));
   Object.assign(sheet.style, { width: `${width - 2 * MARGIN_MM}mm`, height: `${height - 2 * MARGIN_MM - 1}mm` });
   return { sheet, ...parts };
 }
@@ -49,7 +58,7 @@ async function pagePicture(viewer, frame, columns, width) {
 
 // Fills `sheets`, which must be in the document, so that they can be measured.
 async function drawSheets(sheets, viewer, { holes, scale, paper, loadRange, say }) {
-  const { core } = viewer, trial = blankSheet(core, paper);
+  const { core } = viewer, trial = blankSheet(viewer, paper);
   sheets.append(trial.sheet);
   const width = trial.body.clientWidth, frames = pageFrames(holes, scale, trial.body.clientHeight);
   trial.sheet.remove();
@@ -57,8 +66,9 @@ async function drawSheets(sheets, viewer, { holes, scale, paper, loadRange, say 
   for (const [number, frame] of frames.entries()) {
     say(`Drawing page ${number + 1} of ${frames.length}…`);
     await loadRange(frame.hole.name, frame.top, frame.bottom);
-    const { sheet, title, heads, body } = blankSheet(core, paper);
+    const { sheet, title, heads, body } = blankSheet(viewer, paper);
     const columns = arrange(viewer.tracksFor(frame.hole).filter((track) => !track.isScreenOnly), frame, width);
+    if (columns.some((column) => column.track.grow && column.width < NARROWEST_TRACK_PX)) throw new Error("so many tracks do not fit on this paper; switch some off, or choose A3");
     title.replaceChildren(element("span", {}, frame.hole.name), element("span", {}, core.rangeText(frame.top, frame.bottom)), element("small", {}, `Scale 1:${scale} · page ${number + 1} of ${frames.length}`));
     heads.append(...headings(columns));
     body.append(await pagePicture(viewer, frame, columns, width));

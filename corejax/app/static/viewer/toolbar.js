@@ -13,11 +13,17 @@ function outOfRange(core, hole, depth) {
   return `${core.depthText(depth)} is outside ${hole.name}, which runs from ${core.rangeText(hole.start, hole.end)}.${hint}`;
 }
 
+// A comma before one or two last digits is a decimal mark, and one before three and a point or the end marks thousands.
+function typedDepth(text, unit) {
+  const number = text.trim().replace(new RegExp(` ?${unit}$`), "");
+  return Number(number.replace(/,(?=\d{1,2}$)/, ".").replace(/(?<=^[1-9]\d?),(?=\d{3}(\.|$))/, "") || NaN);
+}
+
 function depthField(viewer, say) {
   const { core } = viewer, field = element("input", { id: "depth", inputMode: "decimal", autocomplete: "off", ariaLabel: "Go to depth", placeholder: `Go to depth (${core.content.unit})` });
   const go = (event) => {
     event.preventDefault();
-    const depth = Number(field.value.replace(/,(?=\d{1,2}$)/, ".").trim() || NaN) * core.content.unit_m, { hole } = viewer;
+    const depth = typedDepth(field.value, core.content.unit) * core.content.unit_m, { hole } = viewer;
     const fault = Number.isNaN(depth) ? "Type a depth, such as 12.5." : outOfRange(core, hole, depth);
     if (fault) return say(fault);
     viewer.show(hole.name, depth);

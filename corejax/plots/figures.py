@@ -94,7 +94,9 @@ def class_map(table: pd.DataFrame, class_ids: np.ndarray, colours: list[str]) ->
     is_degrees = "latitude" in table
     x, y = (table.longitude, table.latitude) if is_degrees else (table.x_m, table.y_m)
     x = x % 360 if is_degrees and np.ptp(x % 360) < np.ptp(x) - 1e-6 else x  # across the date line
-    axis.scatter(x, y, size, to_rgba_array(colours)[class_ids], marker="s", linewidths=0, rasterized=True)
+    order = np.random.default_rng(0).permutation(len(table))  # or a table's last class would cover the others
+    fills = to_rgba_array(colours)[class_ids[order]]
+    axis.scatter(x.iloc[order], y.iloc[order], size, fills, marker="s", linewidths=0, rasterized=True)
     if is_degrees:
         axis.set(xlabel="Longitude (°)", ylabel="Latitude (°)", aspect=1 / max(np.cos(np.radians(y.mean())), 0.05))
     else:

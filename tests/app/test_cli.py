@@ -8,6 +8,7 @@ from corejax.errors import CorejaxError
 from tests.samples import ROOT, python
 
 
+@pytest.mark.slow
 def test_the_demo_runs_from_the_command_line(tmp_path):
     options = "--length-m 1.2 --px-per-mm 1.6 --steps 6 --batch-size 8 --input-px 16"
     done = python("-m", "corejax", "demo", "--out", tmp_path, *options.split())

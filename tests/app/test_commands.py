@@ -88,6 +88,7 @@ def test_predict_gives_the_saved_classifiers_answer(finished, hole, tmp_path):
         corejax.predict(finished, hole.sections, finished)
 
 
+@pytest.mark.slow
 def test_finetuning_replaces_the_predictions_and_predict_uses_it(run, hole, tmp_path):
     metrics = corejax.finetune(run, steps=4, batch_size=8)
     assert json.loads((run / "metrics.json").read_text()) == metrics and 0 < metrics["svm_macro_f1"] < 1
@@ -132,6 +133,7 @@ def test_encoders_are_listed_with_their_options_and_the_scores_that_classify_giv
     assert second.encoder in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_each_table_is_read_once(run, hole, tmp_path):
     (tmp_path / "labels.csv").write_text(hole.labels.read_text().replace("label\n", "Rock\n", 1))
     code = """

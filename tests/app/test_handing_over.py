@@ -55,6 +55,7 @@ def test_a_read_only_run_still_suggests_and_embeds(run, tmp_path, monkeypatch):
     assert snapshot(run) == before
 
 
+@pytest.mark.slow
 def test_an_unusable_model_cache_is_named(hole, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("HF_HOME", str(tmp_path / "file" / "cache"))

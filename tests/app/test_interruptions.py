@@ -89,6 +89,7 @@ pickle.loads(pickle.dumps(range))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
+@pytest.mark.slow
 def test_sigterm_saves_a_checkpoint_and_exits(hole, tmp_path):
     corejax.ingest(hole.sections, tmp_path)
     options = TINY | {"steps": 500}

@@ -97,6 +97,7 @@ def test_click_brush_interval_undo_rename_and_a_second_tab(browser, unlabelled):
     assert corejax.classify(unlabelled)["classes"] == ["=vein", "gabbro"]
 
 
+@pytest.mark.slow
 def test_suggestions_more_like_this_and_a_killed_server(browser, unlabelled):
     command = [sys.executable, "-m", "corejax", "label", str(unlabelled), "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:

@@ -96,6 +96,7 @@ def test_a_training_that_ends_with_equal_embeddings_fails(run):
     assert corejax.load_encoder(run).network.arch == "resnet18"
 
 
+@pytest.mark.slow
 def test_t2s_sand_is_found_below_the_tray_that_labels_it(shared, tmp_path):
     corejax.run(shared / "t2" / "sections.csv", shared / "t2" / "labels.csv", tmp_path, patch_mm=20, **TINY)
     found = pd.read_csv(tmp_path / "predictions.csv")

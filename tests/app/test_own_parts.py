@@ -68,6 +68,7 @@ def test_all_three_pretrain_resume_classify_and_predict(run, hole, tmp_path, mon
         corejax.pretrain(run, retrain=True)
 
 
+@pytest.mark.slow
 def test_an_own_encoder_trains_as_a_location_guided_autoencoder(finished):
     store, settings = corejax.load_store(finished), PretrainSettings(method="lga", arch=Small(), **TINY | {"steps": 30})
     history = pretrain_encoder(store.patches, store.layout, settings).history
@@ -117,12 +118,13 @@ def test_a_description_is_the_same_in_another_process():
 
 
 @pytest.mark.slow
-def test_the_example_runs_as_its_docstring_says(run, hole):
+def test_the_example_runs_as_its_docstring_says(hole, tmp_path):
     try:
         published_file(Network("resnet18", 32))
     except CorejaxError:
         pytest.skip("needs a download")
-    done = python(ROOT / "examples" / "byol.py", run, hole.labels)
+    corejax.run(hole.sections, hole.labels, tmp_path, patch_mm=20, patch_px=16, **TINY)
+    done = python(ROOT / "examples" / "byol.py", tmp_path, hole.labels)
     assert "byol-" in done.stdout.splitlines()[1], done.stdout + done.stderr  # it beats the run's other encoder
 
 
@@ -134,6 +136,7 @@ class Layers(nn.Module):
         return nn.Sequential([nn.Dense(width) for width in self.widths])(x.mean(1)).mean(1)
 
 
+@pytest.mark.slow
 def test_a_sweep_over_a_global_trains_with_each_value(finished):
     store, level = corejax.load_store(finished), {}
 

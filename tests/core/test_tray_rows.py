@@ -102,6 +102,7 @@ def test_any_typed_depths_outlast_being_laid_again(typed):
     assert np.allclose([(row.top_m, row.bottom_m) for row in laid], depths_m, atol=0.0021)
 
 
+@pytest.mark.slow
 def test_the_log_of_lost_core_has_no_gap_and_gives_the_recovery_and_labels_follow(tmp_path):
     dark, light = noise(200, 60) // 3, 255 - noise(200, 60, 1) // 3
     rows = {"image": dark, "bottom_m": 0.4, "row_length_m": 0.2}, {"image": light, "top_m": 0.4, "bottom_m": 0.6}

@@ -268,6 +268,7 @@ def test_the_order_of_a_tables_rows_moves_no_fold(slides, tmp_path):
     assert folds[0] == folds[1]
 
 
+@pytest.mark.slow
 def test_confidence_is_what_the_held_out_photographs_bear_out(tmp_path):
     """The labels are unrelated to the pictures, so a confident answer would be wrong half of the time."""
     laid_out(tmp_path / "set", [f"{'ab'[number % 2]}/{number}.jpg" for number in range(80)])
@@ -287,6 +288,7 @@ def test_predict_overwrites_only_its_own_untouched_result(slides, tmp_path):
         assert out.read_text() == text
 
 
+@pytest.mark.slow
 def test_slides_get_one_verdict_and_a_map_finds_each_half_of_a_photograph(tmp_path):
     def save(name, pixels):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

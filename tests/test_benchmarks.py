@@ -49,6 +49,7 @@ def test_both_sides_take_every_rows_arguments(parity, sizes):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_row_is_timed_counted_and_reported_after_one_that_fails(parity, tmp_path):
     arguments = {"pairs": 8, "dtype": "float32", "repeats": 1}
     row = Row("small", "nt_xent", arguments, 8, "pairs", "PyTorch", ({"compiled": False},), 1e9)

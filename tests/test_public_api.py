@@ -44,6 +44,7 @@ def test_the_api_pages_examples_run(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_mypy_sees_every_keyword(tmp_path):
     pytest.importorskip("mypy")
     lines = [

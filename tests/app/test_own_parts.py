@@ -118,6 +118,7 @@ def test_a_description_is_the_same_in_another_process():
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_the_example_runs_as_its_docstring_says(hole, tmp_path):
     try:
         published_file(Network("resnet18", 32))

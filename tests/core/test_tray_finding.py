@@ -60,6 +60,7 @@ def test_names_in_feet_get_a_question_before_any_download(tmp_path, monkeypatch)
 
 
 @pytest.mark.slow
+@pytest.mark.thorough
 def test_a_table_of_boxes_a_given_length_and_more_photographs(weights, tmp_path):
     generate_trays(tmp_path / "in", 3, 3)
     for i, path in enumerate(sorted((tmp_path / "in").glob("*.jpg"))):

@@ -86,10 +86,10 @@ def load(folder: Path) -> tuple[Any, Notes]:
 
 
 def _manager(folder: Path, read_only: bool) -> ocp.CheckpointManager:
+    """Orbax's own `read_only` logs warnings. Without it, a manager that is not asked to save still writes nothing."""
     options = ocp.CheckpointManagerOptions(
         max_to_keep=None if read_only else 1,
         create=False,
-        read_only=read_only,
         cleanup_tmp_directories=not read_only,
         enable_async_checkpointing=False,
         multiprocessing_options=_alone(),

@@ -63,13 +63,14 @@ def interrupt(figures):
     raise KeyboardInterrupt
 
 
-def test_three_steps_a_kill_and_three_more_equal_six(hole, finished, tmp_path, monkeypatch, capsys):
+def test_three_steps_a_kill_and_three_more_equal_six(hole, finished, tmp_path, monkeypatch, capsys, caplog):
     corejax.ingest(hole.sections, tmp_path)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         break_at(patch, 5, interrupt)  # a checkpoint is written once the next step has been dispatched
         corejax.pretrain(tmp_path, **TINY)
     encoder = corejax.pretrain(tmp_path, **TINY)
     assert "resuming at step 3" in capsys.readouterr().err
+    assert not caplog.messages  # a library's warning would be printed among ours
     resumed, unbroken = weights_of(encoder), weights_of(finished / "encoders" / encoder.name)
     assert_equal_trees(resumed.variables, unbroken.variables)
     assert resumed.history == unbroken.history

@@ -50,7 +50,7 @@ class ClassifySettings(Settings):
     context: bool = option(True, "let the surroundings and the depth help with bedded classes")
     abundance: bool = option(True, "correct for rare classes having more than their share of the labels")
     block_m: float | None = option(
-        None, "size of a held-out block, in m (default: a tenth of the core, at most 3)", 1e-3
+        None, "size of a held-out block, in m (default: a tenth of the core, at most 3; or a fifth of a survey)", 1e-3
     )
     seed: int = seed_option()
 

@@ -21,10 +21,8 @@ from experiments import (
 )
 from experiments.core_study import Study
 from experiments.results import remembered
-from tests.petro.test_petro import FEATURES, laid_out
+from tests.petro.test_petro import FEATURES, PHOTOS, laid_out
 from tests.samples import TINY
-
-PHOTOS = [f"{label}/{label}{slide}/{i}.png" for label in ("mud", "silt") for slide in range(5) for i in range(2)]
 
 
 def study_of(script, out, *arguments):

@@ -22,6 +22,7 @@ from corejax.petro.transfer import logits_of
 from corejax.training import rolling
 from tests.samples import noise, smooth
 
+PHOTOS = [f"{label}/{label}{slide}/{i}.png" for label in ("mud", "silt") for slide in range(5) for i in range(2)]
 FEATURES = {"method": "features", "arch": "resnet18", "init": "random", "input_px": 16}
 PAPER = {
     "recipe": "paper",
@@ -48,8 +49,7 @@ def laid_out(folder, names):
 
 @pytest.fixture(scope="module")
 def slides(tmp_path_factory):
-    names = [f"{label}/{label}{slide}/{i}.png" for label in ("mud", "silt") for slide in range(5) for i in range(2)]
-    folder = laid_out(tmp_path_factory.mktemp("slides"), names)
+    folder = laid_out(tmp_path_factory.mktemp("slides"), PHOTOS)
     for litter in ("mud/mud0/0.xml", "mud/desktop.ini", "mud/._0.png", ".DS_Store"):
         (folder / litter).write_text("x")
     return folder
